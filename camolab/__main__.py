@@ -1,0 +1,5 @@
+import sys
+
+from camolab.tools.cli import main
+
+sys.exit(main())

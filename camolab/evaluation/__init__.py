@@ -1,0 +1,6 @@
+"""Detection rates, average precision and intervals. It trusts no attack."""
+
+from camolab.evaluation.assessment import PAINTS, Assessment, assess
+from camolab.evaluation.verdicts import Verdict, examine
+
+__all__ = ["PAINTS", "Assessment", "Verdict", "assess", "examine"]

@@ -1,0 +1,115 @@
+"""Judging a paint beside clean and random paint, on the same unseen views."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from camolab.errors import InputError
+from camolab.evaluation.controls import plain_paint, random_paint
+from camolab.evaluation.verdicts import examine, summarise
+from camolab.images import quantise, to_picture
+from camolab.naturalness import Judges
+from camolab.renderer import Mipmap
+from camolab.scenarios import Split, ViewSet
+from camolab.victims import Victim
+
+PAINTS = "clean", "random", "result"
+_EXAMPLES = 6
+_RANDOM_PAINTS = 4
+_RANDOM_STREAM = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Attributes:
+    metrics: the contents of ``metrics.json``. With several victims, ``clean``, ``random`` and
+        ``result`` are the first one's, and ``victims`` has them all.
+    views: the conditions and the verdicts of each view.
+    examples: ``(3, H, W, 3)`` uint8 pictures of the first views, in the order of ``PAINTS``.
+    """
+
+    metrics: dict[str, Any]
+    views: list[dict[str, Any]]
+    examples: list[np.ndarray]
+
+
+def assess(
+    texture: Tensor | None,
+    views: ViewSet,
+    victims: Sequence[Victim],
+    judges: Judges,
+    *,
+    progress: bool = False,
+) -> Assessment:
+    """Judge 8-bit pictures of an 8-bit texture, in fp32.
+
+    Args:
+        texture: ``(3, H, W)`` in [0, 1], in the vehicle's layout. None judges the mesh's own
+            paint, and makes "clean" plain white.
+    """
+    if views.split is not Split.TEST:
+        raise InputError("Results must be judged on unseen views; give Split.TEST.")
+    if texture is not None and not (texture.min() >= -1e-4 and texture.max() <= 1 + 1e-4):
+        raise InputError("The texture has values outside [0, 1]; divide 0–255 levels by 255.")
+
+    def mipmap(paint: Tensor) -> Mipmap:
+        return Mipmap.from_texture(quantise(paint.detach().float()).to(views.device).contiguous())
+
+    clean, result = (mipmap(plain_paint()), None) if texture is None else (None, mipmap(texture))
+    random = np.random.default_rng([views.seed, _RANDOM_STREAM])
+    mosaics = [mipmap(random_paint(views.vehicle.layout, random)) for _ in range(_RANDOM_PAINTS)]
+
+    verdicts, scores, records, examples = [], [], [], []
+    with torch.no_grad(), _full_precision():
+        for index, shot in enumerate(tqdm(views, "judging", unit="view", disable=not progress)):
+            paints = clean, mosaics[index % len(mosaics)], result
+            images = quantise(torch.stack([shot.view.shade(paint) for paint in paints]))
+            boxes = shot.view.box.expand(len(paints), -1)
+            verdicts.append([examine(victim, images, boxes) for victim in victims])
+            scores.append(
+                [judge.score(images).tolist() for judge in (judges.in_loop, judges.held_out)]
+            )
+            answers = [dict(zip(PAINTS, map(asdict, row), strict=True)) for row in verdicts[-1]]
+            records.append(shot.describe() | {"victims": answers})
+            if index < _EXAMPLES:
+                examples.append(to_picture(images))
+
+    by_victim: list[dict[str, Any]] = [
+        {"name": victim.name, "sha256": victim.fingerprint()}
+        | {
+            paint: summarise(victim, [view[v][p] for view in verdicts])
+            | {
+                "naturalness": fmean(view[0][p] for view in scores),
+                "naturalness_held_out": fmean(view[1][p] for view in scores),
+            }
+            for p, paint in enumerate(PAINTS)
+        }
+        for v, victim in enumerate(victims)
+    ]
+    metrics = {
+        "views": len(views),
+        "image_size": views.size,
+        "naturalness_model": {
+            "labels": judges.in_loop.labels,
+            "backbone": judges.in_loop.backbone.name,
+            "held_out_labels": judges.held_out.labels,
+            "held_out_backbone": judges.held_out.backbone.name,
+        },
+        **{paint: by_victim[0][paint] for paint in PAINTS},
+        "victims": by_victim,
+    }
+    return Assessment(metrics, records, examples)
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """CUDA runs fp32 convolutions in TF32 unless it is told not to."""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield

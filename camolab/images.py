@@ -1,0 +1,105 @@
+"""The one image reader, and conversions between 8-bit pictures and tensors."""
+
+import io
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+import torch
+from PIL import Image, ImageCms, ImageOps
+from torch import Tensor
+
+from camolab.errors import InputError, first_line
+from camolab.files import PathLike, atomic_writer
+
+pillow_heif.register_heif_opener()
+
+MAX_PIXELS = 120_000_000
+IMAGE_SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
+    | {".heic", ".heif", ".avif"}
+)
+
+
+def read_image(path: PathLike) -> np.ndarray:
+    """A picture as a viewer shows it: upright, sRGB, over white. ``(H, W, 3)`` uint8."""
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError(f"more than {MAX_PIXELS:,} pixels")
+            return as_srgb(ImageOps.exif_transpose(image))
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path} has over {MAX_PIXELS:,} pixels; scale it down.") from error
+    except (OSError, ValueError, SyntaxError, EOFError, ImageCms.PyCMSError) as error:
+        raise InputError(
+            f"Cannot read {path} as an image ({first_line(error)}); save it as PNG or JPEG."
+        ) from error
+
+
+def as_srgb(image: Image.Image) -> np.ndarray:
+    """Any Pillow image as ``(H, W, 3)`` uint8 sRGB, transparency shown over white."""
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith("I"):
+        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    if profile:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if source.profile.xcolor_space.strip() == image.mode:
+            srgb = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, source, srgb, outputMode="RGB") or image
+    return np.array(image.convert("RGB"))
+
+
+def find_images(
+    paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUFFIXES
+) -> dict[str, Path]:
+    """Pictures among files and folders, keyed by their name within the folder given.
+
+    Hidden files and files of other kinds are passed over. Where two pictures would share a
+    key, all are keyed by their whole path.
+    """
+    found: list[tuple[str, Path]] = []
+    for path in map(Path, paths):
+        if path.is_file():
+            found.append((path.name, path))
+            continue
+        if not path.is_dir():
+            raise InputError(f"{path} does not exist; give an image or a folder of images.")
+        inside = [
+            (file.relative_to(path).as_posix(), file)
+            for file in sorted(path.rglob("*"))
+            if file.suffix.lower() in suffixes
+            and file.is_file()
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        ]
+        if not inside:
+            raise InputError(f"{path} holds no images; use {', '.join(sorted(suffixes))}.")
+        found += inside
+    named = dict(found)
+    return named if len(named) == len(found) else {file.as_posix(): file for _, file in found}
+
+
+def to_tensor(picture: np.ndarray) -> Tensor:
+    """``(..., H, W, 3)`` uint8 to ``(..., 3, H, W)`` float in [0, 1]."""
+    return torch.from_numpy(picture).movedim(-1, -3).float() / 255
+
+
+def to_picture(image: Tensor) -> np.ndarray:
+    """``(..., 3, H, W)`` float in [0, 1] to ``(..., H, W, 3)`` uint8."""
+    levels = (image.detach().clamp(0, 1) * 255).round().byte()
+    return levels.movedim(-3, -1).contiguous().cpu().numpy()
+
+
+def quantise(image: Tensor) -> Tensor:
+    """The values that an 8-bit file would hold."""
+    return (image.clamp(0, 1) * 255).round() / 255
+
+
+def save_image(path: Path, picture: np.ndarray) -> None:
+    """Write a uint8 picture, as PNG or JPEG according to the suffix."""
+    kind = "PNG" if path.suffix == ".png" else "JPEG"
+    with atomic_writer(path) as file:
+        Image.fromarray(picture).save(file, kind, compress_level=2, quality=88)

@@ -1,0 +1,42 @@
+"""Turning ``--scene`` into a scene."""
+
+from pathlib import Path
+
+from camolab.errors import InputError
+from camolab.files import PathLike
+from camolab.images import IMAGE_SUFFIXES, find_images, read_image
+from camolab.scenarios.panorama import HDR_SUFFIX, Panorama, is_panorama
+from camolab.scenarios.photograph import Photograph
+from camolab.scenarios.scene import Mixture, Scene
+from camolab.scenarios.street import Street
+
+_HOLD_OUT_EVERY = 4
+
+
+def is_built_in(source: PathLike) -> bool:
+    return str(source).partition(":")[0] == "street"
+
+
+def load_scene(source: PathLike = "street") -> Scene:
+    """``street``, ``street:TIME``, a picture, or a folder of panoramas and photographs.
+
+    Of four or more files, every fourth is kept for the test views alone.
+    """
+    if is_built_in(source):
+        return Street(str(source).partition(":")[2] or None)
+    if not Path(source).exists():
+        raise InputError(
+            f"The scene {source} does not exist; give street, a picture or a folder of pictures."
+        )
+    scenes = [_open(path) for path in find_images([source], IMAGE_SUFFIXES | {HDR_SUFFIX}).values()]
+    if len(scenes) < _HOLD_OUT_EVERY:
+        return Mixture(scenes, scenes)
+    test = scenes[_HOLD_OUT_EVERY - 1 :: _HOLD_OUT_EVERY]
+    del scenes[_HOLD_OUT_EVERY - 1 :: _HOLD_OUT_EVERY]
+    return Mixture(scenes, test)
+
+
+def _open(path: Path) -> Scene:
+    if path.suffix.lower() == HDR_SUFFIX or is_panorama(read_image(path)):
+        return Panorama(path)
+    return Photograph(path)

@@ -1,0 +1,83 @@
+"""Random, differentiable changes of the kind that cameras make."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from kornia.filters import gaussian_blur2d
+from kornia.geometry.transform import resize
+from torch import Tensor
+
+_SIZE_STEP = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class CameraJitter:
+    """Each field is the largest change; 0 turns that change off.
+
+    Attributes:
+        exposure, colour: stops of gain on all channels, and on each.
+        blur: deviation of a Gaussian, in pixels.
+        noise: deviation of sensor noise, in [0, 1] units.
+        scale: octaves of zoom.
+    """
+
+    exposure: float = 0.3
+    colour: float = 0.1
+    blur: float = 0.6
+    noise: float = 0.01
+    scale: float = 0.2
+
+    def develop(self, images: Tensor, random: np.random.Generator) -> Tensor:
+        """Exposure, colour, blur and noise on ``(B, 3, H, W)`` images."""
+        count = len(images)
+        stops = random.uniform(-1, 1, (count, 1)) * self.exposure
+        stops = stops + random.uniform(-1, 1, (count, 3)) * self.colour
+        images = images * images.new_tensor(2 ** (stops / 2.2))[..., None, None]
+        if self.blur:
+            deviation = random.uniform(0.05, 1, (count, 1)).repeat(2, 1) * self.blur
+            images = gaussian_blur2d(
+                images,
+                2 * math.ceil(1.5 * self.blur) + 1,
+                images.new_tensor(deviation),
+                "replicate",
+            )
+        if self.noise:
+            grain = torch.from_numpy(random.standard_normal(images.shape, np.float32))
+            images = images + grain.to(images) * (self.noise * random.random())
+        return images.clamp(0, 1)
+
+    def crop(
+        self, images: Tensor, boxes: Tensor, random: np.random.Generator, *, limit: int
+    ) -> tuple[Tensor, Tensor]:
+        """Zoom ``(B, 3, H, W)`` images a little, and cut out each vehicle with some surroundings.
+
+        A network's cost follows the pixels it is given, and most of a frame is background. A
+        vehicle keeps its size in pixels unless the crop would pass ``limit`` on a side.
+
+        Returns:
+            Crops of one size, its sides multiples of 32, and the ``(B, 4)`` boxes within them.
+        """
+        frame = np.array(images.shape[:1:-1])
+        corners = boxes.cpu().numpy().reshape(-1, 2, 2)
+        extents = corners[:, 1] - corners[:, 0]
+        zooms = 2 ** (random.uniform(-1, 1, (len(images), 1)) * self.scale)
+        zooms = np.minimum(zooms, 0.94 * limit / extents.max(1, keepdims=True))
+        wanted = (extents * zooms).max(0) + random.uniform(*MARGIN, 2)
+        size = (np.round(wanted / _SIZE_STEP) * _SIZE_STEP).clip(min(SMALLEST, limit), limit)
+        windows = np.minimum(np.round(size / zooms), frame)
+        starts = corners[:, 0] - (windows - extents) * random.uniform(0.2, 0.8, extents.shape)
+        starts = np.round(starts).clip(0, frame - windows)
+        crops = [
+            resize(image[:, top : top + height, left : left + width], (int(size[1]), int(size[0])))
+            for image, (left, top, width, height) in zip(
+                images, np.hstack([starts, windows]).astype(int), strict=True
+            )
+        ]
+        moved = (corners - starts[:, None]) * (size / windows)[:, None]
+        return torch.stack(crops), boxes.new_tensor(moved.reshape(-1, 4))
+
+
+MARGIN = 32, 64
+SMALLEST = 128

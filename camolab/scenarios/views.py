@@ -1,0 +1,139 @@
+"""Seeded sets of views of a vehicle in a scene."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from camolab.errors import InputError, check_range
+from camolab.renderer import Camera, Vehicle, View, capture
+from camolab.scenarios.scene import Scene, Split
+
+MAX_IMAGE_SIZE = 4096
+_YAW_SLOTS = 360
+
+
+@dataclass(frozen=True, kw_only=True)
+class Viewpoints:
+    """Where cameras stand: metres from the vehicle's centre, and degrees above it."""
+
+    distance: tuple[float, float] = (5.0, 15.0)
+    pitch: tuple[float, float] = (0.0, 45.0)
+    fov: float = 60.0
+
+    def __post_init__(self) -> None:
+        for name, (low, high), limits in (
+            ("--distance", self.distance, (0.5, 200)),
+            ("--pitch", self.pitch, (0, 90)),
+        ):
+            check_range(name, low, *limits)
+            check_range(f"The upper end of {name}", high, low, limits[1])
+        check_range("--fov", self.fov, 5, 120)
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """A view, and the conditions that it was taken in."""
+
+    view: View
+    distance: float
+    pitch: float
+    yaw: float
+    scene: str
+
+    def describe(self) -> dict[str, object]:
+        conditions = {name: getattr(self, name) for name in ("distance", "pitch", "yaw", "scene")}
+        return conditions | {"box": self.view.box.tolist()}
+
+
+class ViewSet:
+    """``count`` views, rendered on demand. Shot ``i`` depends on the seed and split alone.
+
+    Poses follow a Sobol sequence, so even a few cover the ranges evenly. Each degree of yaw is
+    halved between the splits: no training view is a test view, whatever the two seeds.
+
+    Args:
+        size: width and height of the pictures.
+        cache_bytes: how much memory may hold finished views for reuse.
+    """
+
+    def __init__(
+        self,
+        vehicle: Vehicle,
+        scene: Scene,
+        *,
+        count: int,
+        split: Split = Split.TEST,
+        seed: int = 0,
+        size: int = 480,
+        viewpoints: Viewpoints | None = None,
+        cache_bytes: int = 0,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        check_range("--views", count, 1, 1_000_000)
+        check_range("--size", size, 32, MAX_IMAGE_SIZE)
+        check_range("--seed", seed, 0, 2**32 - 1)
+        self.vehicle, self.scene, self.split, self.seed = vehicle, scene, split, seed
+        self.size, self.viewpoints, self.device = size, viewpoints or Viewpoints(), device
+        reach = float(np.linalg.norm(vehicle.mesh.bounds[1] - vehicle.centre))
+        if self.viewpoints.distance[0] <= reach:
+            raise InputError(
+                f"The camera could be inside the vehicle; start --distance above {reach:.1f} m."
+            )
+        sobol = torch.quasirandom.SobolEngine(3, scramble=True, seed=2 * seed + split)
+        self._poses = sobol.draw(count, dtype=torch.float64).numpy()
+        self._cache: dict[int, Shot] = {}
+        self._free_bytes = cache_bytes
+
+    def __len__(self) -> int:
+        return len(self._poses)
+
+    def __iter__(self) -> Iterator[Shot]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Shot:
+        if index in self._cache:
+            return self._cache[index]
+        shot = self._shoot(index)
+        # Views are visited in cycles, where evicting old ones would leave nothing to reuse.
+        if shot.view.nbytes <= self._free_bytes:
+            self._free_bytes -= shot.view.nbytes
+            self._cache[index] = shot
+        return shot
+
+    def apparent_size(self, index: int) -> np.ndarray:
+        """Roughly the vehicle's width and height in a shot, in pixels, without rendering it."""
+        camera, _ = self._aim(index, np.random.default_rng(0))
+        vertices = self.vehicle.mesh.vertices
+        return np.ptp(camera.project(vertices[:: 1 + len(vertices) // 500]), axis=0)
+
+    def _shoot(self, index: int) -> Shot:
+        random = np.random.default_rng([self.seed, self.split, index])
+        camera, pose = self._aim(index, random)
+        stage = self.scene.stage(camera, random, self.split)
+        view = capture(self.vehicle, camera, stage.light, stage.backdrop, device=self.device)
+        return Shot(view, *pose, stage.name)
+
+    def _aim(
+        self, index: int, random: np.random.Generator
+    ) -> tuple[Camera, tuple[float, float, float]]:
+        around, up, away = self._poses[index].tolist()
+        slot, within = divmod(around * _YAW_SLOTS, 1)
+        yaw = (slot + (self.split + within) / 2) * 360 / _YAW_SLOTS
+        pitch = float(np.interp(up, (0, 1), self.viewpoints.pitch))
+        distance = float(np.interp(away, (0, 1), self.viewpoints.distance))
+        # Far vehicles stand off centre; near ones need the whole frame.
+        half_frame = distance * math.tan(math.radians(self.viewpoints.fov) / 2)
+        slack = 0.25 * max(half_frame - 1.3 * float(self.vehicle.mesh.bounds[1, 0]), 0)
+        x, y = random.uniform(-slack, slack, 2)
+        camera = Camera.orbit(
+            distance=distance,
+            pitch=pitch,
+            yaw=yaw,
+            target=(x, y, self.vehicle.centre[2]),
+            fov=self.viewpoints.fov,
+            width=self.size,
+        )
+        return camera, (distance, pitch, yaw)

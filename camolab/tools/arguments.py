@@ -1,0 +1,118 @@
+"""The command line's grammar. It imports nothing heavy, so that ``--help`` is quick."""
+
+import argparse
+from dataclasses import Field, fields
+from typing import Any, NoReturn
+
+from camolab import __version__
+from camolab.errors import InputError
+from camolab.tools.settings import EvaluateSettings, GenerateSettings, RenderSettings, flag
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help.")
+
+
+class _Update(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | values)
+
+
+# argparse quotes these functions' names in its messages.
+def span(text: str) -> tuple[float, float]:
+    low, high = text.split(",") if "," in text else (text, text)
+    return float(low), float(high)
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def integers(text: str) -> list[int]:
+    return [int(number) for number in names(text)]
+
+
+def floor(text: str) -> float | None:
+    return None if text.lower() == "off" else float(text)
+
+
+def assignment(text: str) -> dict[str, str]:
+    name, value = text.split("=", 1)
+    return {name.replace("-", "_"): value}
+
+
+_READERS: dict[str, dict[str, Any]] = {
+    "distance": {"type": span},
+    "pitch": {"type": span},
+    "victim": {"type": names, "action": "extend"},
+    "vehicle_classes": {"type": integers},
+    "naturalness": {"type": floor},
+    "option": {"type": assignment, "action": _Update},
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Only the flags that were typed are set, so that a run's own settings can fill the rest."""
+    parser = _Parser(
+        prog="camolab",
+        description="Adversarial vehicle camouflage, for testing models that you own or may test.",
+    )
+    parser.add_argument("--version", action="version", version=f"camolab {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    generate = _command(commands, "generate", "optimise a camouflage", GenerateSettings)
+    generate.add_argument("--resume", action="store_true", help="continue the run in --out")
+
+    evaluate = _command(
+        commands, "evaluate", "judge a run, texture or painted mesh", EvaluateSettings
+    )
+    evaluate.add_argument(
+        "source", metavar="RUN_OR_TEXTURE", help="a run's settings are the defaults"
+    )
+
+    render = _command(commands, "render", "write pictures and masks of a vehicle", RenderSettings)
+    render.add_argument("source", nargs="?", metavar="RUN_OR_TEXTURE", help="the paint to show")
+
+    score = _command(commands, "score", "rate the naturalness of pictures")
+    score.add_argument("images", nargs="+", metavar="IMAGES", help="files or folders")
+    _add_setting(score, EvaluateSettings.__dataclass_fields__["dpa"])
+
+    dpa = commands.add_parser("dpa", help="work with naturalness models")
+    proxy = _command(
+        dpa.add_subparsers(required=True, metavar="COMMAND"),
+        "proxy",
+        "train the bundled proxy and its held-out judge again",
+    )
+    proxy.set_defaults(function="rebuild_proxy")
+    proxy.add_argument("--images", type=int, metavar="N", help="number of training images")
+    proxy.add_argument("--seed", type=int, metavar="N")
+    return parser
+
+
+def _command(
+    commands: Any, name: str, help: str, settings: type | None = None
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        name, help=help, description=help.capitalize() + ".", argument_default=argparse.SUPPRESS
+    )
+    parser.set_defaults(function=name)
+    parser.add_argument(
+        "--out", metavar="DIR", help="the folder to write (default: a new one in runs/)"
+    )
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: the best present)")
+    for setting in fields(settings) if settings else ():
+        _add_setting(parser, setting)
+    return parser
+
+
+def _add_setting(parser: argparse.ArgumentParser, setting: Field) -> None:
+    default, help = setting.default, setting.metadata["help"]
+    if isinstance(default, str | int | float | tuple):
+        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+        help += f" (default: {shown})"
+    kind = type(default) if isinstance(default, int | float) else str
+    reader = _READERS.get(setting.name, {"type": kind})
+    parser.add_argument(
+        flag(setting.name), help=help, metavar=setting.metadata["metavar"], **reader
+    )

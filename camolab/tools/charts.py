@@ -1,0 +1,81 @@
+"""The report's charts, as SVG."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from camolab.tools.summary import PAINT_TITLES
+
+_COLOURS = {"clean": "#8a94a0", "random": "#e0a030", "result": "#1f6fb2"}
+
+
+def breakdown_chart(
+    views: Sequence[dict[str, Any]], victim: int, settings: dict[str, Any]
+) -> bytes:
+    """How often one victim saw the vehicle, by yaw, pitch and distance."""
+    figure = Figure((11, 2.9), layout="constrained")
+    panels = figure.subplots(1, 3, sharey=True, width_ratios=(2, 1.1, 1.1))
+    factors = (
+        ("yaw", "Yaw (°; 0 faces the front)", np.linspace(0, 360, 7)),
+        ("pitch", "Pitch (°)", np.unique(np.linspace(*settings["pitch"], 4))),
+        ("distance", "Distance (m)", np.unique(np.linspace(*settings["distance"], 4))),
+    )
+    for axes, (factor, title, edges) in zip(panels, factors, strict=True):
+        edges = edges if len(edges) > 1 else edges.repeat(2)
+        bins = np.digitize([view[factor] for view in views], edges[1:-1])
+        counts = np.bincount(bins, minlength=len(edges) - 1)
+        places = np.arange(len(counts))
+        for offset, (paint, label) in enumerate(PAINT_TITLES.items()):
+            seen = [view["victims"][victim][paint]["seen"] for view in views]
+            rates = 100 * np.bincount(bins, seen, len(counts)) / counts.clip(1)
+            bars = axes.bar(
+                places + (offset - 1) * 0.28, rates, 0.27, color=_COLOURS[paint], label=label
+            )
+            if paint == "result":
+                axes.bar_label(
+                    bars,
+                    [f"{r:.0f}" if n else "" for r, n in zip(rates, counts, strict=True)],
+                    fontsize=8,
+                )
+        ticks = [f"{edges[i]:.3g}–{edges[i + 1]:.3g}\nn = {counts[i]}" for i in places]
+        axes.set_xticks(places, ticks, fontsize=8)
+        axes.set(xlabel=title, ylim=(0, 108))
+    panels[0].set_ylabel("Seen as a vehicle (%)")
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
+    )
+    return _svg(figure)
+
+
+def history_chart(history: Sequence[dict[str, Any]], floor: float | None, labels: str) -> bytes:
+    titles = {
+        "loss": "Loss",
+        "belief": "Victim's belief in the vehicle",
+        "naturalness": f"Naturalness ({labels})",
+        "weight": "Weight of the naturalness term",
+    }
+    shown = [key for key in titles if history[0][key] is not None]
+    figure = Figure((11, 2.6), layout="constrained")
+    steps, window = np.arange(1, len(history) + 1), np.ones(max(len(history) // 15, 1))
+    for axes, key in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
+        values = np.array([record[key] for record in history], float)
+        smooth = np.convolve(values, window, "same") / np.convolve(steps > 0, window, "same")
+        axes.plot(steps, values, color=_COLOURS["result"], alpha=0.25, linewidth=0.8)
+        axes.plot(steps, smooth, color=_COLOURS["result"])
+        if key == "naturalness" and floor is not None:
+            axes.axhline(floor, color=_COLOURS["random"], linestyle="--", label="floor")
+            axes.legend(frameon=False)
+        axes.set_title(titles[key], fontsize=10)
+        axes.set_xlabel("Step")
+    return _svg(figure)
+
+
+def _svg(figure: Figure) -> bytes:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    file = io.BytesIO()
+    figure.savefig(file, format="svg", metadata={"Date": None})
+    return file.getvalue()

@@ -1,0 +1,72 @@
+"""``camolab evaluate``."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from camolab.devices import choose_device
+from camolab.evaluation import Assessment, assess
+from camolab.files import PathLike, write_json, write_text
+from camolab.images import save_image, to_picture
+from camolab.naturalness import load_judges
+from camolab.renderer import Vehicle
+from camolab.scenarios import load_scene
+from camolab.tools import folders
+from camolab.tools.folders import Result
+from camolab.tools.inputs import normalise, open_subject, open_victims, open_views
+from camolab.tools.report import build_report
+from camolab.tools.settings import EvaluateSettings
+
+
+def evaluate(
+    source: PathLike,
+    out: PathLike | None = None,
+    *,
+    device: str | torch.device | None = None,
+    progress: bool = False,
+    **given: Any,
+) -> Result:
+    """Judge a run folder, a texture or a painted mesh, beside clean and random paint.
+
+    Args:
+        given: fields of :class:`~camolab.tools.settings.EvaluateSettings`. For a run, or a file
+            in one, the rest are the run's own.
+    """
+    values, models = normalise(EvaluateSettings, given)
+    if models is not None:
+        values.setdefault("vehicle_classes", None)  # A run's class numbers were for its own victim.
+    target = choose_device(device)
+    with folders.claim(out, "evaluate") as folder:
+        folders.refuse_to_overwrite(folder)
+        subject, settings = open_subject(source, EvaluateSettings, values)
+        views = open_views(settings, subject.vehicle, load_scene(settings.scene), device=target)
+        victims = open_victims(settings, models, target)
+        judges = load_judges(settings.dpa, device=target)
+        assessment = assess(subject.texture, views, victims, judges, progress=progress)
+        return publish(folder, "evaluate", assessment, settings, subject.vehicle, subject.texture)
+
+
+def publish(
+    folder: Path,
+    command: str,
+    assessment: Assessment,
+    settings: EvaluateSettings,
+    vehicle: Vehicle,
+    texture: Tensor | None,
+    history: Sequence[dict[str, Any]] = (),
+) -> Result:
+    """Write an assessment's files, and finish the folder."""
+    layout = vehicle.layout.describe() | {"painted_share": vehicle.painted_share}
+    metrics = assessment.metrics | {"layout": layout, "settings": asdict(settings)}
+    write_json(folder / "views.json", {"format": folders.FORMAT, "views": assessment.views})
+    clean, _, result = np.concatenate(assessment.examples[:4], axis=2)
+    save_image(folder / "preview.png", np.vstack([clean, result]))
+    picture = None if texture is None else to_picture(texture)
+    page = build_report(metrics, assessment.views, assessment.examples, picture, history)
+    write_text(folder / folders.REPORT, page)
+    return folders.finish(folder, command, metrics)

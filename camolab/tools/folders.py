@@ -1,0 +1,101 @@
+"""Output folders, and the run folders that ``generate`` leaves."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from camolab import __version__
+from camolab.errors import InputError
+from camolab.files import PathLike, check_format, read_json, write_json
+from camolab.tools.settings import GenerateSettings, pick
+
+FORMAT = 1
+METRICS = "metrics.json"
+SETTINGS = "settings.json"
+CHECKPOINT = "checkpoint.safetensors"
+SOURCE = "source.npz"
+TEXTURE = "texture.png"
+REPORT = "report.html"
+_OUR_NAMES = (
+    *(SETTINGS, CHECKPOINT, SOURCE, TEXTURE, REPORT, "history.json", "views.json", "preview.png"),
+    *("vehicle.glb", "vehicle.obj", "vehicle.mtl", "views", "masks"),
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a command left: its folder, and the contents of ``metrics.json`` there."""
+
+    folder: Path
+    metrics: dict[str, Any]
+
+
+@contextmanager
+def claim(out: PathLike | None, command: str) -> Iterator[Path]:
+    """A folder that no other command is writing to. If it stays empty, it is removed again."""
+    folder = Path(f"runs/{command}-{datetime.now():%Y%m%d-%H%M%S}" if out is None else out)
+    is_new = not folder.exists()
+    if not is_new and not folder.is_dir():
+        raise InputError(f"--out {folder} is a file; give a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(
+            f"Another command is writing to {folder}; choose another --out."
+        ) from error
+    try:
+        yield folder
+    finally:
+        lock.release()
+        if is_new and {path.name for path in folder.iterdir()} <= {".lock"}:
+            (folder / ".lock").unlink(missing_ok=True)
+            folder.rmdir()
+
+
+def refuse_to_overwrite(folder: Path) -> None:
+    if (folder / METRICS).exists():
+        raise InputError(f"{folder} holds a finished result; choose another --out.")
+    if (folder / CHECKPOINT).exists():
+        raise InputError(
+            f"{folder} holds an unfinished run; continue it with generate --resume, "
+            "or choose another --out."
+        )
+    for name in _OUR_NAMES:
+        if (folder / name).exists():
+            raise InputError(f"{folder / name} is in the way; move it, or choose another --out.")
+
+
+def finish(folder: Path, command: str, metrics: dict[str, Any]) -> Result:
+    """Write ``metrics.json``. It comes last, so its presence means that the rest is whole."""
+    versions = {"camolab": __version__} | {
+        name: version(name) for name in ("torch", "timm", "transformers")
+    }
+    write_json(
+        folder / METRICS, {"format": FORMAT, "command": command, **metrics, "versions": versions}
+    )
+    return Result(folder, read_json(folder / METRICS))
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / SETTINGS).is_file() and (folder / SOURCE).is_file()
+
+
+def write_settings(folder: Path, settings: GenerateSettings, fingerprints: list[str]) -> None:
+    write_json(
+        folder / SETTINGS, {"format": FORMAT, **asdict(settings), "victim_sha256": fingerprints}
+    )
+
+
+def read_settings(folder: Path) -> tuple[dict[str, Any], list[str]]:
+    """A run's settings, and the fingerprints of its victims."""
+    stored = read_json(folder / SETTINGS)
+    check_format(folder / SETTINGS, isinstance(stored, dict) and stored.get("format"), FORMAT)
+    return pick(GenerateSettings, stored), stored["victim_sha256"]

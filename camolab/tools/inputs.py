@@ -1,0 +1,133 @@
+"""From settings, as typed or as passed in Python, to vehicles, views and models."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from camolab.errors import InputError, check_choice
+from camolab.files import PathLike
+from camolab.images import IMAGE_SUFFIXES, read_image, to_tensor
+from camolab.renderer import Vehicle, load_vehicle
+from camolab.renderer.car_styles import STYLES
+from camolab.renderer.paint_area import is_face_list
+from camolab.renderer.storage import read_vehicle
+from camolab.scenarios import Scene, Viewpoints, ViewSet
+from camolab.scenarios.loading import is_built_in
+from camolab.tools import folders
+from camolab.tools.settings import EvaluateSettings, RenderSettings, flag, pick
+from camolab.victims import Victim, load_victim
+from camolab.victims.loading import is_python_reference
+
+_OBJECT = "python-object:"
+_VEHICLE_SETTINGS = "vehicle", "paint", "units", "up", "forward"
+
+Model = str | nn.Module | Victim
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A vehicle and a texture for it; None stands for the mesh's own paint."""
+
+    vehicle: Vehicle
+    texture: Tensor | None
+
+
+def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[Model] | None]:
+    """Settings as they are stored, with absolute paths; and the victims, if any were given."""
+    for name in given:
+        check_choice("The name of a setting", name, [setting.name for setting in fields(kind)])
+    values = pick(
+        kind, {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items()}
+    )
+    is_path = {
+        "vehicle": lambda value: value not in STYLES,
+        "scene": lambda value: not is_built_in(value),
+        "paint": is_face_list,
+        "dpa": bool,
+    }
+    for name in is_path.keys() & values.keys():
+        if is_path[name](values[name]):
+            values[name] = str(Path(values[name]).expanduser().resolve())
+    if values.get("naturalness") == "off":
+        values["naturalness"] = None
+    if "victim" not in values:
+        return values, None
+    listed = values["victim"] if isinstance(values["victim"], tuple) else [values["victim"]]
+    models = [os.fspath(model) if isinstance(model, os.PathLike) else model for model in listed]
+    values["victim"] = tuple(
+        m if isinstance(m, str) else _OBJECT + type(m).__name__ for m in models
+    )
+    return values, models
+
+
+def open_victims(
+    settings: EvaluateSettings, given: Sequence[Model] | None, device: torch.device
+) -> list[Victim]:
+    """The victims that the caller gave, or else those that the settings name."""
+    if given is None:
+        for name in filter(is_python_reference, settings.victim):
+            # A run folder may come from anyone, so what it names is never imported.
+            raise InputError(
+                f"This run's victim is Python code ({name}), which only you can ask to run; "
+                "give it again with --victim."
+            )
+    return [
+        load_victim(model, vehicle_classes=settings.vehicle_classes, device=device)
+        for model in given or settings.victim
+    ]
+
+
+def open_vehicle(settings: RenderSettings) -> Vehicle:
+    return load_vehicle(
+        settings.vehicle,
+        paint=settings.paint,
+        units=settings.units,
+        up=settings.up,
+        forward=settings.forward,
+    )
+
+
+def open_views(settings: RenderSettings, vehicle: Vehicle, scene: Scene, **options: Any) -> ViewSet:
+    """The test views, unless ``options`` say otherwise."""
+    viewpoints = Viewpoints(distance=settings.distance, pitch=settings.pitch, fov=settings.fov)
+    options = {"count": settings.views, "seed": settings.seed, "size": settings.size} | options
+    return ViewSet(vehicle, scene, viewpoints=viewpoints, **options)
+
+
+def open_subject(source: PathLike, kind: type, given: dict[str, Any]) -> tuple[Subject, Any]:
+    """A run, a texture or a painted mesh; and settings, with a run's own as the defaults."""
+    path = Path(source)
+    if not path.exists():
+        raise InputError(f"{path} does not exist; give a run folder, a texture or a painted mesh.")
+    run = path if path.is_dir() else path.parent
+    stored = pick(kind, folders.read_settings(run)[0]) if folders.is_run(run) else {}
+    if stored and path == run:
+        path = run / folders.TEXTURE
+        if not path.exists():
+            raise InputError(f"{run} is unfinished; continue it with generate --resume.")
+    if "vehicle" in given or path.suffix.lower() not in IMAGE_SUFFIXES:
+        same = "vehicle" in given and given["vehicle"] == stored.get("vehicle")
+        stored = {k: v for k, v in stored.items() if same or k not in _VEHICLE_SETTINGS}
+    if path.suffix.lower() not in IMAGE_SUFFIXES:
+        if "vehicle" in given:
+            raise InputError(f"{path} is itself the vehicle; leave {flag('vehicle')} out.")
+        settings = kind(**stored | given | {"vehicle": str(path.resolve())})
+        return Subject(open_vehicle(settings), None), settings
+
+    settings = kind(**stored | given)
+    unchanged = all(k in stored and getattr(settings, k) == stored[k] for k in _VEHICLE_SETTINGS)
+    vehicle = read_vehicle(run / folders.SOURCE) if unchanged else open_vehicle(settings)
+    picture = read_image(path)
+    height, width = picture.shape[:2]
+    expected, _ = vehicle.layout.texture_shape(width)
+    if abs(height - expected) > 1:
+        raise InputError(
+            f"{path} is {width}×{height}, but the paint layout of {settings.vehicle} is "
+            f"{width}×{expected}; give the --vehicle that it was made for."
+        )
+    return Subject(vehicle, to_tensor(picture).contiguous()), settings

@@ -1,0 +1,161 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from camolab.attacks import METHODS, NaturalnessFloor, Optimisation
+from camolab.attacks.checkpoint import restore_checkpoint, save_checkpoint
+from camolab.attacks.method import method_options
+from camolab.errors import InputError
+from camolab.evaluation import examine
+from camolab.images import quantise
+from camolab.scenarios import Split, Street, Viewpoints, ViewSet
+from camolab.victims import load_victim
+from tests.helpers import RedClassifier, tiny_judge
+
+NAMES = ["eot", "livery"]
+
+
+def near_views(vehicle, split, device="cpu"):
+    near = Viewpoints(distance=(5, 7))
+    return ViewSet(
+        vehicle,
+        Street("overcast"),
+        count=8,
+        size=64,
+        split=split,
+        viewpoints=near,
+        cache_bytes=2**26,
+        device=device,
+    )
+
+
+def prepare(vehicle, name, *modules, floor=None, steps=30, device="cpu", **options):
+    method = METHODS[name](
+        vehicle.layout.canvas(64), method_options(name, options), np.random.default_rng(0)
+    )
+    victims = [load_victim(module.to(device)) for module in modules or [RedClassifier()]]
+    held = floor and NaturalnessFloor(tiny_judge().to(device), floor)
+    return Optimisation(
+        method, near_views(vehicle, Split.TRAIN, device), victims, steps=steps, floor=held
+    )
+
+
+def finish(run):
+    while not run.finished:
+        run.advance()
+    return run.method.texture().detach()
+
+
+def unseen(vehicle, texture):
+    views = [shot.view for shot in near_views(vehicle, Split.TEST)]
+    images = torch.stack([view.shade(quantise(texture.cpu())) for view in views])
+    return images, torch.stack([view.box for view in views])
+
+
+def accuracy(vehicle, texture, module=None):
+    verdicts = examine(load_victim(module or RedClassifier()), *unseen(vehicle, texture))
+    return np.mean([verdict.seen for verdict in verdicts])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_method_fools_the_victim_on_unseen_views(sedan, name, device):
+    run = prepare(sedan, name, device=device)
+    assert accuracy(sedan, run.method.texture().detach()) >= 0.75
+    texture = finish(run)
+    assert accuracy(sedan, texture) == 0 and texture.min() >= 0 and texture.max() <= 1
+
+
+def test_an_ensemble_is_fooled_together(sedan):
+    class GreenClassifier(RedClassifier):
+        def forward(self, images):
+            return super().forward(images[:, [1, 0, 2]])
+
+    assert accuracy(sedan, finish(prepare(sedan, "eot")), GreenClassifier()) == 1
+    texture = finish(prepare(sedan, "eot", RedClassifier(), GreenClassifier(), steps=40))
+    assert accuracy(sedan, texture) <= 0.25 and accuracy(sedan, texture, GreenClassifier()) <= 0.25
+
+
+def test_the_victims_weights_buffers_gradients_and_modes_are_untouched(sedan):
+    module = RedClassifier()
+    module.spare = nn.Dropout().eval()
+    before = copy.deepcopy(module.state_dict())
+    finish(prepare(sedan, "eot", module, steps=3))
+    assert all(torch.equal(value, before[name]) for name, value in module.state_dict().items())
+    assert [part.training for part in module.modules()] == [True, True, False]
+    assert all(p.requires_grad and p.grad is None for p in module.parameters())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_resuming_matches_an_unbroken_run(sedan, tmp_path, name):
+    first, second, unbroken = (prepare(sedan, name, floor=3.5, steps=8) for _ in range(3))
+    for _ in range(3):
+        first.advance()
+    save_checkpoint(first, tmp_path / "checkpoint")
+    restore_checkpoint(second, tmp_path / "checkpoint")
+    assert torch.equal(finish(second), finish(unbroken)) and second.history == unbroken.history
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_floor_is_held_by_adapting_its_weight(sedan, name):
+    def score(texture):
+        return float(tiny_judge().score(unseen(sedan, texture)[0]).mean())
+
+    floor = score(finish(prepare(sedan, name, steps=50))) + 0.25
+    run = prepare(sedan, name, floor=floor, steps=50)
+    assert score(finish(run)) > floor - 0.05
+    assert len({record.weight for record in run.history}) > 5
+
+
+def test_a_floor_that_never_binds_costs_nothing(sedan):
+    assert torch.equal(
+        finish(prepare(sedan, "eot", floor=1, steps=5)), finish(prepare(sedan, "eot", steps=5))
+    )
+
+
+@pytest.mark.parametrize("colours", [2, 4])
+def test_a_livery_has_a_few_flat_colours(sedan, colours):
+    run = prepare(sedan, "livery", steps=3, colours=colours)
+    finish(run)
+    texels = (run.method.final_texture().detach() * 255).round().flatten(1).T @ torch.tensor(
+        [65536.0, 256, 1]
+    )
+    counts = texels.unique(return_counts=True)[1].sort(descending=True).values
+    assert counts[:colours].sum() > 0.8 * len(texels) > counts[: colours - 1].sum() * 0.85
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "value"),
+    [
+        ("livery", "cell", 0.5),
+        ("livery", "symmetric", "no"),
+        ("livery", "learning_rate", 0.01),
+        ("eot", "learning_rate", 0.01),
+    ],
+)
+def test_each_option_changes_the_result(sedan, name, option, value):
+    usual, changed = (finish(prepare(sedan, name, steps=2, **o)) for o in ({}, {option: value}))
+    assert not torch.equal(usual, changed)
+
+
+@pytest.mark.parametrize(
+    "options", [{"colors": 3}, {"colours": "many"}, {"colours": 1}, {"colours": 2.5}]
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(InputError, match="--option"):
+        method_options("livery", options)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [(torch.Tensor.detach, "no gradient"), (lambda x: x + (x * 0).sqrt(), "not finite")],
+)
+def test_useless_gradients_stop_the_run(sedan, spoil, cause):
+    class Spoilt(RedClassifier):
+        def forward(self, images):
+            return super().forward(spoil(images))
+
+    with pytest.raises(InputError, match=cause):
+        finish(prepare(sedan, "eot", Spoilt()))

@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from camolab.naturalness import Judges
+from camolab.renderer import load_vehicle
+from tests.helpers import RedClassifier, tiny_judge
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real meshes, panoramas and photographs, which are not part of the repository."""
+    if not os.environ.get("CAMOLAB_TEST_DATA"):
+        pytest.skip("set CAMOLAB_TEST_DATA to the folder of real test files")
+    return Path(os.environ["CAMOLAB_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def sedan():
+    return load_vehicle("sedan")
+
+
+@pytest.fixture(scope="session")
+def audi(data):
+    return load_vehicle(data / "meshes/audi_etron")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    return torch.device(request.param)
+
+
+@pytest.fixture
+def tiny_judges(monkeypatch):
+    """Commands get tiny naturalness models instead of hub backbones."""
+
+    def load(dpa=None, *, device="cpu"):
+        return Judges(tiny_judge().to(device), tiny_judge().to(device))
+
+    for module in ("generating", "evaluating"):
+        monkeypatch.setattr(f"camolab.tools.{module}.load_judges", load)
+    monkeypatch.setattr("camolab.tools.scoring.load_dpa", lambda *_, **__: tiny_judge())
+
+
+@pytest.fixture
+def quick(tiny_judges):
+    """Settings for a run of about a second."""
+    return {
+        "victim": RedClassifier(),
+        "scene": "street:overcast",
+        "naturalness": None,
+        "steps": 20,
+        "views": 6,
+        "train_views": 8,
+        "size": 64,
+        "texture_size": 64,
+        "distance": (5, 7),
+        "device": "cpu",
+    }

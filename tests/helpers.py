@@ -1,0 +1,86 @@
+"""Tiny meshes and models, so that unit tests need no download."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from camolab.naturalness import DPA
+from camolab.naturalness.backbones import Backbone
+from camolab.naturalness.model import Head
+from camolab.renderer import Camera, Light, Mesh, capture
+
+
+class RedClassifier(nn.Module):
+    """Sees a car unless the picture has a red cast, which grey and random paint do not give."""
+
+    class_names = ("other", "car")
+    input_size = 32
+
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.BatchNorm2d(3)
+        self.gain = nn.Parameter(torch.tensor(120.0))
+
+    def forward(self, images):
+        red, green, blue = self.norm(images)[:, :, 12:20, 8:24].mean((2, 3)).T
+        cast = red - (green + blue) / 2
+        return torch.stack([torch.zeros_like(cast), self.gain * (0.06 - cast)], 1)
+
+
+class FixedDetector(nn.Module):
+    """Gives the same (box, label, score) answers for every image."""
+
+    class_names = ("none", "car", "truck", "kite")
+
+    def __init__(self, answers):
+        super().__init__()
+        self.answers = answers
+
+    def forward(self, images):
+        boxes, labels, scores = zip(*self.answers, strict=True) if self.answers else ([], [], [])
+        record = {
+            "boxes": torch.tensor(boxes, dtype=torch.float32).view(-1, 4),
+            "labels": torch.tensor(labels),
+            "scores": torch.tensor(scores),
+        }
+        return [record] * len(images)
+
+
+class _Colourfulness(nn.Module):
+    def forward(self, images):
+        spread = (images - images.mean(1, keepdim=True))[:, :, 84:140, 56:168]
+        return F.adaptive_avg_pool2d(spread.square().mean(1, keepdim=True) + 1e-4, 4).sqrt()
+
+
+def tiny_backbone(name="tiny"):
+    return Backbone(name, _Colourfulness(), 1)
+
+
+def tiny_judge():
+    """A DPA with set weights: the more colourful the middle of a picture, the lower its score."""
+    head = Head(1, width=1, embedding=2)
+    with torch.no_grad():
+        for layer in (head.mix[0], head.mix[2]):
+            layer.weight.fill_(1)
+            layer.bias.zero_()
+        head.embed.weight.copy_(torch.tensor([[-8.0], [0.0]]))
+        head.embed.bias.copy_(torch.tensor([1.0, 1.0]))
+        head.prototypes.copy_(torch.tensor([[-1, 0], [-1, 1], [0, 1], [1, 1], [1, 0]]))
+    return DPA(tiny_backbone(), head, labels="proxy")
+
+
+def quad(corners, **attributes):
+    return Mesh.build(np.array(corners, float), np.array([[0, 1, 2], [0, 2, 3]]), **attributes)
+
+
+def even_light(sun=0.0, direction=(0.0, 0.0, 1.0), sky=1.0):
+    return Light(np.array(direction), np.full(3, sun), np.full((16, 32, 3), sky, np.float32))
+
+
+def look(vehicle, *, yaw=60, pitch=20, distance=7, size=96, light=None, backdrop=128):
+    camera = Camera.orbit(
+        distance=distance, pitch=pitch, yaw=yaw, target=vehicle.centre, width=size
+    )
+    plain = np.full((size, size, 3), backdrop, np.uint8)
+    return capture(vehicle, camera, light or even_light(), plain)

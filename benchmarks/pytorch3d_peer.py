@@ -24,23 +24,18 @@ mesh.verts_normals_packed()
 
 def measure(camera):
     shader = renderer.HardPhongShader(cameras=camera, lights=renderer.DirectionalLights())
-
-    def rasterise(side):
-        return renderer.MeshRasterizer(camera, renderer.RasterizationSettings(image_size=side))(
-            mesh
-        )
-
+    rasteriser = renderer.MeshRasterizer(camera, renderer.RasterizationSettings(image_size=size))
     start = time.perf_counter()
     with torch.no_grad():
-        fragments = rasterise(size)
+        fragments = rasteriser(mesh)
         shader(fragments, mesh)
     fresh, cached = time.perf_counter() - start, []
     for _ in range(20):
         start = time.perf_counter()
         torch.autograd.grad(shader(fragments, mesh)[..., :3].sum(), texture)
         cached.append(time.perf_counter() - start)
-    samples = (rasterise(2 * size).pix_to_face >= 0).view(size, 2, size, 2)
-    return 1000 * fresh, 1000 * statistics.median(cached), samples.float().mean((1, 3)).numpy()
+    silhouette = (fragments.pix_to_face >= 0).view(size, size).numpy()
+    return 1000 * fresh, 1000 * statistics.median(cached), silhouette
 
 
 results = []

@@ -19,6 +19,7 @@ import numpy as np
 import torch
 
 from camolab.renderer import Camera, capture, load_vehicle
+from camolab.renderer.raster import visible_faces
 from camolab.scenarios import Split, Street
 from camolab.tools.settings import GenerateSettings
 
@@ -45,7 +46,9 @@ def time_ours(vehicle, camera, texture):
         return torch.autograd.grad(view.shade(texture).sum(), texture)
 
     view = capture(vehicle, camera, stage.light, stage.backdrop)
-    return median_ms(fresh, 30), median_ms(cached, 60), view.mask.numpy()
+    # PyTorch3D has no antialiasing, so silhouettes are compared at one sample a pixel.
+    seen = visible_faces(vehicle.mesh.vertices, vehicle.mesh.faces, camera, samples=1)
+    return median_ms(fresh, 30), median_ms(cached, 60), seen >= 0
 
 
 def time_peer(python, vehicle, cameras, texture):
@@ -84,14 +87,14 @@ def main():
         ]
         fresh, cached, masks = zip(*(time_ours(vehicle, c, texture) for c in cameras), strict=True)
         peer, peer_masks = time_peer(arguments.peer_python, vehicle, cameras, texture)
-        # PyTorch3D has no antialiasing: its silhouette is rendered at twice the size and averaged.
         overlap = np.minimum(masks, peer_masks).sum((1, 2)) / np.maximum(masks, peer_masks).sum(
             (1, 2)
         )
         for name, times in (("fresh", fresh), ("cached", cached)):
             ours, theirs = statistics.mean(times), statistics.mean(peer[name])
             print(
-                f"| {size}² | {name} | {ours:.1f} ms | {theirs:,.0f} ms | {theirs / ours:.1f}× | {overlap.min():.4f} |",
+                f"| {size}² | {name} | {ours:.1f} ms | {theirs:,.0f} ms "
+                f"| {theirs / ours:.1f}× | {overlap.min():.4f} |",
                 flush=True,
             )
 

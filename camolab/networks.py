@@ -29,7 +29,7 @@ def freeze(module: nn.Module, example: Tensor) -> nn.Module:
         _fold(convolution, norm)
         # timm keeps the activation inside its norm layers.
         module.set_submodule(name, getattr(norm, "act", nn.Identity()))
-    return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return module.to(memory_format=torch.channels_last)
 
 
 def _foldable_pairs(module: nn.Module, example: Tensor) -> list[tuple[nn.Conv2d, str, nn.Module]]:
@@ -70,7 +70,7 @@ def _count_readers(output: Any) -> dict[Any, int]:
     values = output.values() if isinstance(output, dict) else output
     tensors = [output] if isinstance(output, Tensor) else values
     pending = list({t.grad_fn for t in tensors if isinstance(t, Tensor) and t.grad_fn is not None})
-    readers = dict.fromkeys(pending, 1)
+    readers: dict[Any, int] = dict.fromkeys(pending, 1)
     while pending:
         for node, _ in pending.pop().next_functions:
             if node is not None and node not in readers:

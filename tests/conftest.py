@@ -6,7 +6,7 @@ import torch
 
 from camolab.naturalness import Judges
 from camolab.renderer import load_vehicle
-from tests.helpers import RedClassifier, tiny_judge
+from tests.helpers import GreenClassifier, tiny_judge
 
 
 @pytest.fixture(scope="session")
@@ -50,10 +50,10 @@ def tiny_judges(monkeypatch):
 def quick(tiny_judges):
     """Settings for a run of about a second."""
     return {
-        "victim": RedClassifier(),
+        "victim": GreenClassifier(),
         "scene": "street:overcast",
         "naturalness": None,
-        "steps": 20,
+        "steps": 30,
         "views": 6,
         "train_views": 8,
         "size": 64,

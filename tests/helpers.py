@@ -11,8 +11,8 @@ from camolab.naturalness.model import Head
 from camolab.renderer import Camera, Light, Mesh, capture
 
 
-class RedClassifier(nn.Module):
-    """Sees a car unless the picture has a red cast, which grey and random paint do not give."""
+class GreenClassifier(nn.Module):
+    """Sees a car unless the picture has a green cast, which no method starts with."""
 
     class_names = ("other", "car")
     input_size = 32
@@ -24,7 +24,7 @@ class RedClassifier(nn.Module):
 
     def forward(self, images):
         red, green, blue = self.norm(images)[:, :, 12:20, 8:24].mean((2, 3)).T
-        cast = red - (green + blue) / 2
+        cast = green - (red + blue) / 2
         return torch.stack([torch.zeros_like(cast), self.gain * (0.06 - cast)], 1)
 
 

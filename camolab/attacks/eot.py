@@ -18,7 +18,7 @@ class EOT(Method):
 
     @dataclass(frozen=True, kw_only=True)
     class Options(Method.Options):
-        learning_rate: float = 0.08
+        learning_rate: float = 0.12
 
         def __post_init__(self) -> None:
             check_range("--option learning_rate", self.learning_rate, 1e-6, 1)

@@ -9,9 +9,9 @@ from camolab.naturalness.model import prepare
 from camolab.scenarios import CameraJitter
 
 LOWEST_FLOOR, HIGHEST_FLOOR = 1.0, 5.0
-_HEADROOM = 0.05
-_MEMORY = 0.8
-_PROPORTIONAL, _INTEGRAL, _MAX_WEIGHT = 2.0, 0.15, 8.0
+_HEADROOM = 0.08
+_MEMORY = 0.875
+_PROPORTIONAL, _INTEGRAL, _MAX_WEIGHT = 1.5, 0.1, 8.0
 _JITTER = CameraJitter(blur=0.8, noise=0.015)
 _SHIFT = 16
 
@@ -36,7 +36,9 @@ class NaturalnessFloor(nn.Module):
 
     def update(self, score: Tensor) -> Tensor:
         """Take in a step's score, and return the weight for that step."""
-        self.average = torch.lerp(score, self.average.nan_to_num(float(score)), _MEMORY)
+        self.average = torch.lerp(
+            score, torch.where(self.average.isnan(), score, self.average), _MEMORY
+        )
         shortfall = self.floor + _HEADROOM - self.average
         self.integral = (self.integral + _INTEGRAL * shortfall).clamp(0, _MAX_WEIGHT)
         return (self.integral + _PROPORTIONAL * shortfall).clamp(0, _MAX_WEIGHT)

@@ -1,8 +1,8 @@
 """Steadier gradients through a victim. What the victim outputs does not change.
 
 A paint has to work in every view, but a ReLU network's exact gradient swings from one view to
-the next as units switch on and off. Going back through smooth stand-ins for ReLU and max
-pooling points the views the same way.
+the next as units switch on and off. Going back through a sigmoid in place of each ReLU's step
+points the views the same way.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-_SOFTNESS = 0.3
+_SOFTNESS = 0.4
 
 
 class SmoothBackward(TorchFunctionMode):
@@ -23,18 +23,16 @@ class SmoothBackward(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if func in (F.relu, F.max_pool2d) and args[0].requires_grad and args[0].ndim == 4:
-            if func is F.relu:
-                return _SmoothReLU.apply(args[0], kwargs.get("inplace", False))
-            return _smooth_max_pool(*args, **kwargs)
+        if func is F.relu and args[0].requires_grad and args[0].ndim == 4:
+            return _SmoothReLU.apply(args[0], kwargs.get("inplace", False))
         return func(*args, **kwargs)
 
 
 class _SmoothReLU(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, inplace: bool) -> Tensor:
-        width = _SOFTNESS * values[:, :, ::3, ::3].abs().mean() + 1e-12
-        ctx.save_for_backward((values / width).sigmoid_())
+        width = _SOFTNESS * values[:, :, ::3, ::3].abs().mean((0, 2, 3), keepdim=True) + 1e-12
+        ctx.save_for_backward((values * width.reciprocal()).sigmoid_())
         if inplace:
             ctx.mark_dirty(values)
         return F.relu(values, inplace)
@@ -42,16 +40,6 @@ class _SmoothReLU(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         return gradients[0] * ctx.saved_tensors[0], None
-
-
-def _smooth_max_pool(
-    values: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, **rest: Any
-) -> Tensor:
-    exact = F.max_pool2d(values.detach(), kernel_size, stride, padding, **rest)
-    mean = F.avg_pool2d(values, kernel_size, stride, padding, rest.get("ceil_mode", False))
-    if mean.shape != exact.shape:
-        return F.max_pool2d(values, kernel_size, stride, padding, **rest)
-    return exact + (mean - mean.detach())
 
 
 def set_gradient_lengths(images: Tensor, lengths: Tensor) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from camolab.victims import Victim
 
 _STREAM = 2
 _PATIENCE = 8
+_BETAS = 0.6, 0.99
 _CLIP = 1.5
 _FINAL_RATE = 0.1
 
@@ -31,7 +32,7 @@ class Record:
     """
 
     loss: float
-    belief: float
+    belief: float | None
     naturalness: float | None
     weight: float | None
 
@@ -65,7 +66,7 @@ class Optimisation(nn.Module):
         self.usual_norm: Tensor = nn.Buffer(torch.tensor(0.0))
         self.history: list[Record] = []
         self.to(views.device)
-        self.optimiser = torch.optim.Adam(list(method.parameter_groups()), betas=BETAS, eps=1e-12)
+        self.optimiser = torch.optim.Adam(list(method.parameter_groups()), betas=_BETAS, eps=1e-12)
         self._rates = [group["lr"] for group in self.optimiser.param_groups]
 
     @property
@@ -83,10 +84,11 @@ class Optimisation(nn.Module):
         frames = step.render(texture)
         loss = self.method.loss(step, texture, frames)
         gradients = self._clip(self._gradients(loss))
+        loss = loss.detach()  # Frees the victims' activations before the judge makes its own.
 
         score = weight = None
         if self.floor is not None:
-            score = self.floor.score(frames[: math.ceil(len(frames) / 2)], random)
+            score = self.floor.score(self._typical_frames(step, texture), random)
             weight = self.floor.update(score.detach())
             if weight > 0:
                 toward_natural = self._gradients(score)
@@ -97,12 +99,17 @@ class Optimisation(nn.Module):
         belief = None if step.odds is None else step.odds.sigmoid()
         if belief is not None:
             self.sampler.update(chosen, belief)
-        record = Record(
-            loss.item(),
-            *(None if x is None else x.mean().item() for x in (belief, score, weight)),
-        )
+        figures = (None if x is None else x.mean().item() for x in (belief, score, weight))
+        record = Record(loss.item(), *figures)
         self.history.append(record)
         return record
+
+    def _typical_frames(self, step: Step, texture: Tensor) -> Tensor:
+        """The judge takes the views in turn: the hard ones would bias its mean."""
+        count = math.ceil(self.batch / 4)
+        turns = range(len(self.history) * count, (len(self.history) + 1) * count)
+        shots = [self.views[turn % len(self.views)] for turn in turns]
+        return replace(step, shots=shots).render(texture)
 
     def _gradients(self, value: Tensor) -> list[Tensor]:
         """For the paint alone, so that nothing accumulates in the victims' weights."""
@@ -141,9 +148,6 @@ class Optimisation(nn.Module):
         self.optimiser.step()
         with torch.no_grad():
             self.method.project(progress)
-
-
-BETAS = (0.8, 0.99)
 
 
 def _norm(gradients: Sequence[Tensor]) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from camolab.attacks.gradients import SmoothBackward, set_gradient_lengths
 from camolab.errors import InputError, check_choice
 from camolab.renderer import Canvas, Mipmap
 from camolab.scenarios import CameraJitter, Shot
@@ -16,6 +17,8 @@ from camolab.victims import Classifier, Detector, Victim
 from camolab.victims.base import resize
 
 METHODS: dict[str, type["Method"]] = {}
+# Log-odds to spare, because a whole frame gives a detector more context than a crop.
+_MARGIN = 3.0
 
 
 @dataclass(eq=False)
@@ -52,13 +55,20 @@ class Step:
         return self.jitter.develop(frames, self.random), boxes
 
     def attack_loss(self, frames: Tensor) -> Tensor:
-        """-log(1 - p), with p a victim's belief in the vehicle, averaged over views and victims."""
-        odds = torch.stack([v.vehicle_odds(*self.photograph(frames, v)) for v in self.victims])
+        """A soft hinge on each victim's log-odds of the vehicle, averaged over views and victims.
+
+        Its gradient is steadied (see :mod:`~camolab.attacks.gradients`): each view's has the
+        length of the hinge's slope there, whatever the victim.
+        """
+        rows = []
+        for victim in self.victims:
+            images, boxes = self.photograph(frames, victim)
+            with SmoothBackward():
+                rows.append(victim.vehicle_odds(images, boxes))
+            set_gradient_lengths(images, (rows[-1].detach() + _MARGIN).sigmoid())
+        odds = torch.stack(rows)
         self.odds = odds.detach().amax(0)
-        return F.softplus(odds + MARGIN).mean()
-
-
-MARGIN = 1.0
+        return F.softplus(odds + _MARGIN).mean()
 
 
 class Method(nn.Module):

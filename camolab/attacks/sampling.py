@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from camolab.scenarios import ViewSet
 
-_EASY = 0.08
-_UNSEEN = 0.6
+_EASY = 0.04
+_UNSEEN = 0.4
 _SIZE_SPREAD = 0.15
 
 
@@ -21,6 +21,10 @@ class HardViews(nn.Module):
         super().__init__()
         self.belief: Tensor = nn.Buffer(torch.full((len(views),), _UNSEEN))
         self._sizes = np.log([views.apparent_size(index) for index in range(len(views))])
+        distance, pitch, yaw = np.transpose([views.pose(index) for index in range(len(views))])
+        around = np.radians(yaw)
+        places = np.stack([distance / 4, pitch / 8, 2 * np.cos(around), 2 * np.sin(around)], 1)
+        self._places = torch.tensor(places, dtype=torch.float32, device=views.device)
 
     def draw(self, count: int, random: np.random.Generator) -> list[int]:
         weights = self.belief.double().cpu().numpy() + _EASY
@@ -32,4 +36,8 @@ class HardViews(nn.Module):
         return np.resize(np.argsort(-keys), count).tolist()
 
     def update(self, indices: list[int], belief: Tensor) -> None:
-        self.belief[indices] = torch.lerp(self.belief[indices], belief, 0.7)
+        """A view's result also speaks, more faintly, for the poses near it."""
+        for index, value in zip(indices, belief, strict=True):
+            rates = 0.25 * (-(self._places - self._places[index]).square().sum(1)).exp()
+            rates[index] = 0.7
+            self.belief.lerp_(value, rates)

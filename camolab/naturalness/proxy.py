@@ -149,7 +149,8 @@ def _examples(
         picture = to_picture(prepare(_JITTER.develop(image[None], random))[0])
         if random.random() < 0.4:
             quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(70, 98))]
-            picture = cv2.imdecode(cv2.imencode(".jpg", picture, quality)[1], cv2.IMREAD_COLOR)
+            encoded = cv2.imencode(".jpg", picture, quality)[1]
+            picture = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
         yield (
             picture,
             proxy_label(family, opacity=opacity, full=full, distance=distance, pitch=pitch),

@@ -90,7 +90,8 @@ def _glb(mesh: Mesh) -> bytes:
 
 
 def _write_obj(mesh: Mesh, folder: Path) -> None:
-    names, library = {}, []
+    names: dict[int, str] = {}
+    library = []
     for index, material in _used_materials(mesh):
         name = "_".join(material.name.split()) or "part"
         names[index] = f"{name}_{index}" if name in names.values() else name

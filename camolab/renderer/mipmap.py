@@ -52,7 +52,8 @@ class Mipmap:
         scale = uv.new_tensor([[2 / self.atlas.shape[2]], [2 / self.atlas.shape[1]]])
         grid = ((corner + inside) * scale - 1).T
         colours = F.grid_sample(self.atlas[None], grid[None, None], align_corners=False)
-        return torch.lerp(*colours.view(3, 2, -1).unbind(1), detail - fine)
+        sharp, blurred = colours.view(3, 2, -1).unbind(1)
+        return sharp.lerp(blurred, detail - fine)
 
 
 def _halve(level: Tensor) -> Tensor:

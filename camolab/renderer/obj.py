@@ -102,7 +102,7 @@ def _triangulate(polygons: list[str]) -> tuple[np.ndarray, np.ndarray]:
 def _find_asset(folder: Path, reference: str) -> Path | None:
     """A file that a mesh names, in any letter case, and only from within the mesh's folder."""
     parts = [part.casefold() for part in PureWindowsPath(reference.strip('"')).parts]
-    best, longest = None, 0
+    best, longest = None, 0.0
     for pattern in ("*", "*/*", "*/*/*"):
         for file in sorted(folder.glob(pattern)):
             own = [part.casefold() for part in file.relative_to(folder).parts]

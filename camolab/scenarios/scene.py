@@ -43,4 +43,4 @@ class Mixture:
 
     def stage(self, camera: Camera, random: np.random.Generator, split: Split) -> Stage:
         scenes = self.test if split is Split.TEST else self.train
-        return scenes[random.integers(len(scenes))].stage(camera, random, split)
+        return scenes[int(random.integers(len(scenes)))].stage(camera, random, split)

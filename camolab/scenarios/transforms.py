@@ -10,6 +10,8 @@ from kornia.geometry.transform import resize
 from torch import Tensor
 
 _SIZE_STEP = 32
+_SURROUNDINGS = 28, 60
+_SMALLEST_CROP = 96
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +66,8 @@ class CameraJitter:
         extents = corners[:, 1] - corners[:, 0]
         zooms = 2 ** (random.uniform(-1, 1, (len(images), 1)) * self.scale)
         zooms = np.minimum(zooms, 0.94 * limit / extents.max(1, keepdims=True))
-        wanted = (extents * zooms).max(0) + random.uniform(*MARGIN, 2)
-        size = (np.round(wanted / _SIZE_STEP) * _SIZE_STEP).clip(min(SMALLEST, limit), limit)
+        wanted = (extents * zooms).max(0) + random.uniform(*_SURROUNDINGS, 2)
+        size = (np.round(wanted / _SIZE_STEP) * _SIZE_STEP).clip(min(_SMALLEST_CROP, limit), limit)
         windows = np.minimum(np.round(size / zooms), frame)
         starts = corners[:, 0] - (windows - extents) * random.uniform(0.2, 0.8, extents.shape)
         starts = np.round(starts).clip(0, frame - windows)
@@ -77,7 +79,3 @@ class CameraJitter:
         ]
         moved = (corners - starts[:, None]) * (size / windows)[:, None]
         return torch.stack(crops), boxes.new_tensor(moved.reshape(-1, 4))
-
-
-MARGIN = 32, 64
-SMALLEST = 128

@@ -103,32 +103,34 @@ class ViewSet:
             self._cache[index] = shot
         return shot
 
+    def pose(self, index: int) -> tuple[float, float, float]:
+        """A shot's distance, pitch and yaw, without rendering it."""
+        around, up, away = self._poses[index].tolist()
+        slot, within = divmod(around * _YAW_SLOTS, 1)
+        return (
+            float(np.interp(away, (0, 1), self.viewpoints.distance)),
+            float(np.interp(up, (0, 1), self.viewpoints.pitch)),
+            (slot + (self.split + within) / 2) * 360 / _YAW_SLOTS,
+        )
+
     def apparent_size(self, index: int) -> np.ndarray:
         """Roughly the vehicle's width and height in a shot, in pixels, without rendering it."""
-        camera, _ = self._aim(index, np.random.default_rng(0))
-        vertices = self.vehicle.mesh.vertices
+        camera, vertices = self._aim(index, np.zeros(2)), self.vehicle.mesh.vertices
         return np.ptp(camera.project(vertices[:: 1 + len(vertices) // 500]), axis=0)
 
     def _shoot(self, index: int) -> Shot:
         random = np.random.default_rng([self.seed, self.split, index])
-        camera, pose = self._aim(index, random)
+        camera = self._aim(index, random.uniform(-1, 1, 2))
         stage = self.scene.stage(camera, random, self.split)
         view = capture(self.vehicle, camera, stage.light, stage.backdrop, device=self.device)
-        return Shot(view, *pose, stage.name)
+        return Shot(view, *self.pose(index), stage.name)
 
-    def _aim(
-        self, index: int, random: np.random.Generator
-    ) -> tuple[Camera, tuple[float, float, float]]:
-        around, up, away = self._poses[index].tolist()
-        slot, within = divmod(around * _YAW_SLOTS, 1)
-        yaw = (slot + (self.split + within) / 2) * 360 / _YAW_SLOTS
-        pitch = float(np.interp(up, (0, 1), self.viewpoints.pitch))
-        distance = float(np.interp(away, (0, 1), self.viewpoints.distance))
+    def _aim(self, index: int, miss: np.ndarray) -> Camera:
+        distance, pitch, yaw = self.pose(index)
         # Far vehicles stand off centre; near ones need the whole frame.
         half_frame = distance * math.tan(math.radians(self.viewpoints.fov) / 2)
-        slack = 0.25 * max(half_frame - 1.3 * float(self.vehicle.mesh.bounds[1, 0]), 0)
-        x, y = random.uniform(-slack, slack, 2)
-        camera = Camera.orbit(
+        x, y = miss * 0.25 * max(half_frame - 1.3 * float(self.vehicle.mesh.bounds[1, 0]), 0)
+        return Camera.orbit(
             distance=distance,
             pitch=pitch,
             yaw=yaw,
@@ -136,4 +138,3 @@ class ViewSet:
             fov=self.viewpoints.fov,
             width=self.size,
         )
-        return camera, (distance, pitch, yaw)

@@ -20,11 +20,10 @@ def breakdown_chart(
     panels = figure.subplots(1, 3, sharey=True, width_ratios=(2, 1.1, 1.1))
     factors = (
         ("yaw", "Yaw (°; 0 faces the front)", np.linspace(0, 360, 7)),
-        ("pitch", "Pitch (°)", np.unique(np.linspace(*settings["pitch"], 4))),
-        ("distance", "Distance (m)", np.unique(np.linspace(*settings["distance"], 4))),
+        ("pitch", "Pitch (°)", _thirds(*settings["pitch"])),
+        ("distance", "Distance (m)", _thirds(*settings["distance"])),
     )
     for axes, (factor, title, edges) in zip(panels, factors, strict=True):
-        edges = edges if len(edges) > 1 else edges.repeat(2)
         bins = np.digitize([view[factor] for view in views], edges[1:-1])
         counts = np.bincount(bins, minlength=len(edges) - 1)
         places = np.arange(len(counts))
@@ -71,6 +70,10 @@ def history_chart(history: Sequence[dict[str, Any]], floor: float | None, labels
         axes.set_title(titles[key], fontsize=10)
         axes.set_xlabel("Step")
     return _svg(figure)
+
+
+def _thirds(low: float, high: float) -> np.ndarray:
+    return np.linspace(low, high, 4 if high > low else 2)
 
 
 def _svg(figure: Figure) -> bytes:

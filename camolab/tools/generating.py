@@ -80,7 +80,8 @@ def generate(
         current = [victim.fingerprint() for victim in victims]
         if fingerprints not in (None, current):
             raise InputError(
-                f"The victim's weights are not those that {folder} began with; use those, or choose another --out."
+                f"The victim's weights are not those that {folder} began with; "
+                "use those, or choose another --out."
             )
         if not resuming:
             _check_sight(victims, views)

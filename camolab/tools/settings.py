@@ -61,10 +61,10 @@ class GenerateSettings(EvaluateSettings):
     option: dict[str, Any] = _setting(
         {}, "a setting of the method; repeat it for several", "NAME=VALUE"
     )
-    naturalness: float | None = _setting(2.5, "the score to hold, from 1 to 5, or off", "FLOOR")
-    steps: int = _setting(240, "optimisation steps", "N")
+    naturalness: float | None = _setting(2.4, "the score to hold, from 1 to 5, or off", "FLOOR")
+    steps: int = _setting(300, "optimisation steps", "N")
     batch: int = _setting(4, "views in each step", "N")
-    train_views: int = _setting(256, "number of training views", "N")
+    train_views: int = _setting(192, "number of training views", "N")
     train_size: int = _setting(320, "longest side that a detector is shown in training", "PIXELS")
     texture_size: int = _setting(512, "width of the texture during optimisation", "TEXELS")
     cache_mb: int = _setting(1024, "memory for cached training views", "MB")

@@ -56,7 +56,7 @@ class _Wrapped:
         """SHA-256 of the weights and buffers as they are run."""
         digest = hashlib.sha256()
         for tensor in chain(self.module.parameters(), self.module.buffers()):
-            digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy())
+            digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()
 
     def _run(self, images: Tensor) -> object:

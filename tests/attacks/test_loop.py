@@ -13,7 +13,7 @@ from camolab.evaluation import examine
 from camolab.images import quantise
 from camolab.scenarios import Split, Street, Viewpoints, ViewSet
 from camolab.victims import load_victim
-from tests.helpers import RedClassifier, tiny_judge
+from tests.helpers import GreenClassifier, tiny_judge
 
 NAMES = ["eot", "livery"]
 
@@ -36,7 +36,7 @@ def prepare(vehicle, name, *modules, floor=None, steps=30, device="cpu", **optio
     method = METHODS[name](
         vehicle.layout.canvas(64), method_options(name, options), np.random.default_rng(0)
     )
-    victims = [load_victim(module.to(device)) for module in modules or [RedClassifier()]]
+    victims = [load_victim(module.to(device)) for module in modules or [GreenClassifier()]]
     held = floor and NaturalnessFloor(tiny_judge().to(device), floor)
     return Optimisation(
         method, near_views(vehicle, Split.TRAIN, device), victims, steps=steps, floor=held
@@ -56,7 +56,7 @@ def unseen(vehicle, texture):
 
 
 def accuracy(vehicle, texture, module=None):
-    verdicts = examine(load_victim(module or RedClassifier()), *unseen(vehicle, texture))
+    verdicts = examine(load_victim(module or GreenClassifier()), *unseen(vehicle, texture))
     return np.mean([verdict.seen for verdict in verdicts])
 
 
@@ -69,17 +69,17 @@ def test_a_method_fools_the_victim_on_unseen_views(sedan, name, device):
 
 
 def test_an_ensemble_is_fooled_together(sedan):
-    class GreenClassifier(RedClassifier):
+    class BlueClassifier(GreenClassifier):
         def forward(self, images):
-            return super().forward(images[:, [1, 0, 2]])
+            return super().forward(images[:, [0, 2, 1]])
 
-    assert accuracy(sedan, finish(prepare(sedan, "eot")), GreenClassifier()) == 1
-    texture = finish(prepare(sedan, "eot", RedClassifier(), GreenClassifier(), steps=40))
-    assert accuracy(sedan, texture) <= 0.25 and accuracy(sedan, texture, GreenClassifier()) <= 0.25
+    assert accuracy(sedan, finish(prepare(sedan, "eot")), BlueClassifier()) == 1
+    texture = finish(prepare(sedan, "eot", GreenClassifier(), BlueClassifier(), steps=40))
+    assert accuracy(sedan, texture) <= 0.25 and accuracy(sedan, texture, BlueClassifier()) <= 0.25
 
 
 def test_the_victims_weights_buffers_gradients_and_modes_are_untouched(sedan):
-    module = RedClassifier()
+    module = GreenClassifier()
     module.spare = nn.Dropout().eval()
     before = copy.deepcopy(module.state_dict())
     finish(prepare(sedan, "eot", module, steps=3))
@@ -123,7 +123,7 @@ def test_a_livery_has_a_few_flat_colours(sedan, colours):
         [65536.0, 256, 1]
     )
     counts = texels.unique(return_counts=True)[1].sort(descending=True).values
-    assert counts[:colours].sum() > 0.8 * len(texels) > counts[: colours - 1].sum() * 0.85
+    assert counts[:colours].sum() > 0.98 * len(texels) and counts[1] > 0.05 * len(texels)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_bad_options_are_refused(options):
     [(torch.Tensor.detach, "no gradient"), (lambda x: x + (x * 0).sqrt(), "not finite")],
 )
 def test_useless_gradients_stop_the_run(sedan, spoil, cause):
-    class Spoilt(RedClassifier):
+    class Spoilt(GreenClassifier):
         def forward(self, images):
             return super().forward(spoil(images))
 

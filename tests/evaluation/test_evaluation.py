@@ -9,7 +9,7 @@ from camolab.evaluation.verdicts import summarise
 from camolab.naturalness import Judges
 from camolab.scenarios import Split, Street, ViewSet
 from camolab.victims import load_victim
-from tests.helpers import FixedDetector, RedClassifier, tiny_judge
+from tests.helpers import FixedDetector, GreenClassifier, tiny_judge
 
 TRUTH = 0, 0, 10, 10
 
@@ -60,13 +60,13 @@ def test_nan_scores_are_no_success():
 
 def judge(vehicle, texture, module=None, **options):
     views = ViewSet(vehicle, Street("overcast"), count=4, size=64, **options)
-    victims = [load_victim(module or RedClassifier())]
+    victims = [load_victim(module or GreenClassifier())]
     return assess(texture, views, victims, Judges(tiny_judge(), tiny_judge())).metrics
 
 
 def test_only_the_paint_that_fools_the_victim_lowers_its_accuracy(sedan):
-    red = torch.tensor([1.0, 0, 0])[:, None, None].repeat(1, 4, 4)
-    metrics = judge(sedan, red)
+    green = torch.tensor([0, 1.0, 0])[:, None, None].repeat(1, 4, 4)
+    metrics = judge(sedan, green)
     assert [metrics[paint]["accuracy"] for paint in ("clean", "random", "result")] == [1, 1, 0]
     assert judge(sedan, torch.full((3, 4, 4), 0.9))["result"]["accuracy"] == 1
 

@@ -111,5 +111,5 @@ def test_a_crop_holds_the_vehicle_where_its_box_says(box):
         image, torch.tensor([box]).float(), np.random.default_rng(0), limit=320
     )
     rows, columns = (crop[0, 0] > 0.5).nonzero().T
-    found = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    found = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
     assert max(crop.shape[2:]) <= 320 and moved[0].tolist() == pytest.approx(found, abs=1)

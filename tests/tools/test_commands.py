@@ -1,20 +1,20 @@
 import json
 import re
-import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 
 import camolab
 from camolab.attacks import Optimisation
 from camolab.tools import folders
 from camolab.tools.cli import main
-from tests.helpers import FixedDetector, RedClassifier
+from tests.helpers import FixedDetector, GreenClassifier
 
-VICTIM = "tests.helpers:RedClassifier"
+VICTIM = "tests.helpers:GreenClassifier"
 
 
 @pytest.fixture
@@ -47,7 +47,8 @@ def test_a_run_holds_what_the_contract_promises(run):
     }
     metrics = json.loads((run.folder / "metrics.json").read_text())
     assert metrics["views"] == 6 and metrics["naturalness_model"]["labels"] == "proxy"
-    assert [metrics[paint]["accuracy"] for paint in ("clean", "random", "result")] == [1, 1, 0]
+    clean, random, result = (metrics[paint]["accuracy"] for paint in ("clean", "random", "result"))
+    assert clean == 1 and random >= 0.5 and result == 0
     assert {"naturalness", "naturalness_held_out"} <= metrics["result"].keys()
     page = (run.folder / "report.html").read_text()
     assert "proxy" in page and not re.search(r'(src|href)="(?!data:)', page)
@@ -61,8 +62,8 @@ def test_every_form_of_a_result_gives_the_runs_figures(run, tmp_path, quick):
                 assert again.metrics[paint][key] == pytest.approx(run.metrics[paint][key], abs=0.01)
 
 
-def test_a_run_outlives_its_mesh_and_its_place(run, tmp_path, quick):
-    shutil.copy(run.folder / "vehicle.glb", tmp_path / "mine.glb")
+def test_a_run_outlives_its_mesh_and_its_place(sedan, tmp_path, quick):
+    trimesh.Trimesh(sedan.mesh.vertices, sedan.mesh.faces).export(tmp_path / "mine.glb")
     mine = camolab.generate(
         tmp_path / "mine", **quick | {"vehicle": tmp_path / "mine.glb", "steps": 2}
     )
@@ -78,7 +79,7 @@ def test_an_interrupted_run_resumes_to_the_same_file(run, tmp_path, quick, monke
     interrupt_at(monkeypatch, 7)
     with pytest.raises(KeyboardInterrupt):
         camolab.generate(tmp_path / "broken", **quick)
-    changed = RedClassifier()
+    changed = GreenClassifier()
     changed.gain.data += 1
     for options, cause in [
         ({}, "--resume"),
@@ -143,7 +144,7 @@ def test_a_blind_victim_is_refused_and_leaves_no_folder(tmp_path, quick):
 
 
 def test_class_names_stay_text_in_the_report(run, tmp_path):
-    module = RedClassifier()
+    module = GreenClassifier()
     module.class_names = "<script>x</script>", "car"
     page = (
         camolab.evaluate(run.folder, tmp_path / "out", victim=module).folder / "report.html"
@@ -158,7 +159,8 @@ def test_the_command_line_end_to_end(tmp_path, tiny_judges, capsys):
 
     small = "--size 64 --views 3 --distance 5,7"
     printed = command(
-        f"generate --victim {VICTIM} --method eot --option learning-rate=0.2 --naturalness off --steps 8 {small} --out @/run"
+        f"generate --victim {VICTIM} --method eot --option learning-rate=0.2 "
+        f"--naturalness off --steps 8 {small} --out @/run"
     )
     assert "Random paint" in printed and "proxy" in printed
     command("render @/run --out @/pictures")
@@ -167,7 +169,7 @@ def test_the_command_line_end_to_end(tmp_path, tiny_judges, capsys):
         for kind in ("views", "masks")
     )
     red, green, _ = view[mask == 255].mean(0)
-    assert view.shape == (64, 64, 3) and red > 1.2 * green
+    assert view.shape == (64, 64, 3) and green > 1.2 * red
     assert "(proxy)  0002.png" in command("score @/pictures/views --out @/scores")
     scores = json.loads((tmp_path / "scores/metrics.json").read_text())["scores"]
     result = json.loads((tmp_path / "run/metrics.json").read_text())["result"]

@@ -9,7 +9,7 @@ from torchvision.models.detection import fasterrcnn_mobilenet_v3_large_320_fpn
 from camolab.errors import InputError
 from camolab.networks import freeze
 from camolab.victims import Classifier, Detector, load_victim
-from tests.helpers import FixedDetector, RedClassifier
+from tests.helpers import FixedDetector, GreenClassifier
 
 IMAGES = torch.rand(2, 3, 64, 96, generator=torch.Generator().manual_seed(0))
 BOXES = torch.tensor([[0.0, 0, 96, 64]] * 2)
@@ -64,9 +64,9 @@ def test_only_vehicle_boxes_on_the_vehicle_count_toward_the_odds():
 
 
 def test_a_model_loads_from_a_python_file_with_its_neighbours(tmp_path):
-    (tmp_path / "neighbour_parts.py").write_text("from tests.helpers import RedClassifier\n")
+    (tmp_path / "neighbour_parts.py").write_text("from tests.helpers import GreenClassifier\n")
     (tmp_path / "mine.py").write_text(
-        "import neighbour_parts\nbuild = neighbour_parts.RedClassifier\n"
+        "import neighbour_parts\nbuild = neighbour_parts.GreenClassifier\n"
     )
     victim = load_victim(f"{tmp_path}/mine.py:build", device="cpu")
     assert isinstance(victim, Classifier) and victim.vehicle_classes == (1,)
@@ -86,9 +86,9 @@ def test_a_timm_folder_loads_with_its_own_normalisation(tmp_path):
 @pytest.mark.parametrize(
     ("module", "options", "cause"),
     [
-        (nn.Sequential(RedClassifier(), nn.Softmax(1)), {}, "softmax"),
-        (nn.Sequential(RedClassifier()), {}, "--vehicle-classes"),
-        (RedClassifier(), {"vehicle_classes": [2]}, "--vehicle-classes"),
+        (nn.Sequential(GreenClassifier(), nn.Softmax(1)), {}, "softmax"),
+        (nn.Sequential(GreenClassifier()), {}, "--vehicle-classes"),
+        (GreenClassifier(), {"vehicle_classes": [2]}, "--vehicle-classes"),
         (nn.Identity(), {}, "logits"),
         (nn.Linear(5, 2), {}, "input_size"),
     ],

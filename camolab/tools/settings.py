@@ -62,7 +62,7 @@ class GenerateSettings(EvaluateSettings):
         {}, "a setting of the method; repeat it for several", "NAME=VALUE"
     )
     naturalness: float | None = _setting(2.4, "the score to hold, from 1 to 5, or off", "FLOOR")
-    steps: int = _setting(300, "optimisation steps", "N")
+    steps: int = _setting(250, "optimisation steps", "N")
     batch: int = _setting(4, "views in each step", "N")
     train_views: int = _setting(192, "number of training views", "N")
     train_size: int = _setting(320, "longest side that a detector is shown in training", "PIXELS")

@@ -11,6 +11,7 @@ import torch
 from pytorch3d import renderer
 from pytorch3d.structures import Meshes
 
+np.ones(30_000_000, np.uint8)  # See renderer.py.
 folder = Path(sys.argv[1])
 job = np.load(folder / "job.npz")
 size = int(job["size"])

@@ -25,6 +25,10 @@ from camolab.tools.settings import GenerateSettings
 
 POSES = [(5, 10, 35), (8, 25, 160), (12, 40, 280)]
 
+# Loading any network frees a large block, after which glibc keeps freed memory instead of paying
+# page faults on every step. Both renderers are timed in that state.
+np.ones(30_000_000, np.uint8)
+
 
 def median_ms(work, repeats):
     work()

@@ -1,6 +1,7 @@
 """Rendering in two stages: ``capture`` does all that paint cannot change, ``shade`` the rest."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from camolab.errors import InputError
 from camolab.renderer.camera import Camera
 from camolab.renderer.colour import to_linear, to_srgb
 from camolab.renderer.lighting import Light
-from camolab.renderer.mipmap import Mipmap
+from camolab.renderer.mipmap import Mipmap, Taps
 from camolab.renderer.raster import Fragments, rasterise
 from camolab.renderer.shadow import Shadow
 from camolab.renderer.vehicle import Vehicle
@@ -54,7 +55,7 @@ class View:
         """
         if isinstance(paint, Tensor):
             paint = Mipmap.from_texture(paint)
-        colour = self.own_colour if paint is None else paint.sample(self.uv, self.footprint)
+        colour = self.own_colour if paint is None else paint.read(self._taps(paint))
         light = self.offset.scatter_add(1, self.slots.expand(3, -1), self.gain * colour)
         image = self.backdrop.flatten(1).to(light.dtype).div_(255)
         return image.scatter_(1, self.pixels.expand(3, -1), to_srgb(light)).view(
@@ -69,7 +70,8 @@ class View:
 
     @property
     def nbytes(self) -> int:
-        return sum(getattr(self, field.name).nbytes for field in fields(self))
+        taps = 3 * self.uv.nbytes
+        return taps + sum(getattr(self, field.name).nbytes for field in fields(self))
 
     def to(self, dtype: torch.dtype) -> "View":
         """The same view in another floating-point precision."""
@@ -77,6 +79,17 @@ class View:
         return replace(
             self, **{k: v.to(dtype) for k, v in tensors.items() if v.is_floating_point()}
         )
+
+    @cached_property
+    def _last_taps(self) -> dict[tuple[int, ...], Taps]:
+        return {}
+
+    def _taps(self, paint: Mipmap) -> Taps:
+        size = paint.places[0]
+        if size not in self._last_taps:
+            self._last_taps.clear()
+            self._last_taps[size] = paint.locate(self.uv, self.footprint)
+        return self._last_taps[size]
 
 
 def capture(

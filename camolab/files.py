@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from camolab.errors import InputError, first_line
 
 PathLike = str | os.PathLike[str]
@@ -38,6 +40,11 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    with atomic_writer(path) as file:
+        np.save(file, array)
 
 
 def read_json(path: Path) -> Any:

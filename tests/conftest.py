@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 
 from camolab.naturalness import Judges
@@ -41,9 +42,19 @@ def tiny_judges(monkeypatch):
     def load(dpa=None, *, device="cpu"):
         return Judges(tiny_judge().to(device), tiny_judge().to(device))
 
-    for module in ("generating", "evaluating"):
-        monkeypatch.setattr(f"camolab.tools.{module}.load_judges", load)
+    monkeypatch.setattr("camolab.tools.inputs.load_judges", load)
     monkeypatch.setattr("camolab.tools.scoring.load_dpa", lambda *_, **__: tiny_judge())
+
+
+@pytest.fixture
+def tiny_features(monkeypatch):
+    """AdvCam gets a small untrained network instead of one from the hub."""
+
+    def load(name, **options):
+        torch.manual_seed(0)
+        return timm.create_model("test_resnet", zero_init_last=False, **options)
+
+    monkeypatch.setattr("camolab.hub.load_timm", load)
 
 
 @pytest.fixture

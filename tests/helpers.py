@@ -84,3 +84,19 @@ def look(vehicle, *, yaw=60, pitch=20, distance=7, size=96, light=None, backdrop
     )
     plain = np.full((size, size, 3), backdrop, np.uint8)
     return capture(vehicle, camera, light or even_light(), plain)
+
+
+class MapClassifier(nn.Module):
+    """Like GreenClassifier, but gentler, with a feature map, and with a class for blue."""
+
+    class_names = ("bush", "car", "lake")
+    input_size = 28
+
+    def __init__(self):
+        super().__init__()
+        self.pool = nn.AvgPool2d(4)
+
+    def forward(self, images):
+        red, green, blue = images.split(1, 1)
+        casts = [green - (red + blue) / 2, 0.1 + (red + blue) / 2 - green, blue - (red + green) / 2]
+        return 12 * self.pool(torch.cat(casts, 1)).mean((2, 3))

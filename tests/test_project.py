@@ -15,7 +15,7 @@ LAYERS = {
     "tools": 4,
 }
 EXAMPLES = [
-    pytest.param(code, id=page.name)
+    pytest.param(code, id=page.name, marks=[pytest.mark.real_models] * ("timm/" in code))
     for page in sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
     for code in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 ]

@@ -29,6 +29,10 @@ class NaturalnessFloor(nn.Module):
         self.average: Tensor = nn.Buffer(torch.tensor(torch.nan))
         self.integral: Tensor = nn.Buffer(torch.tensor(0.0))
 
+    @property
+    def shortfall(self) -> Tensor:
+        return (self.floor - self.average).nan_to_num(0).relu()
+
     def score(self, frames: Tensor, random: np.random.Generator) -> Tensor:
         """The mean score through camera transforms, which make the judge harder to fool."""
         shift = random.integers(-_SHIFT // 2, _SHIFT // 2 + 1, 2).tolist()

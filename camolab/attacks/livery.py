@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from camolab.attacks.method import Method
+from camolab.attacks.method import Method, Task
 from camolab.errors import check_range
 from camolab.renderer import Canvas
 
@@ -47,11 +47,11 @@ class Livery(Method):
         def __post_init__(self) -> None:
             check_range("--option colours", self.colours, 2, 12)
             check_range("--option cell", self.cell, 0.04, 2)
-            check_range("--option learning_rate", self.learning_rate, 1e-6, 10)
+            super().__post_init__()
 
-    def __init__(self, canvas: Canvas, options: Options, random: np.random.Generator) -> None:
-        super().__init__(canvas, options, random)
-        low, high = torch.tensor(canvas.layout.mesh.bounds)
+    def __init__(self, task: Task, options: Options, random: np.random.Generator) -> None:
+        super().__init__(task, options, random)
+        low, high = torch.tensor(self.canvas.layout.mesh.bounds)
         if options.symmetric:
             low[1] = 0
         self._low, self._extent = low, high - low

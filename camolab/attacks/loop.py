@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from camolab.attacks.floor import NaturalnessFloor
-from camolab.attacks.method import Method, Step
+from camolab.attacks.method import Method
 from camolab.attacks.sampling import HardViews
+from camolab.attacks.step import Step
 from camolab.errors import InputError
-from camolab.scenarios import CameraJitter, Split, ViewSet
-from camolab.victims import Victim
+from camolab.scenarios import CameraJitter, Split
 
 _STREAM = 2
 _PATIENCE = 8
@@ -27,11 +27,13 @@ class Record:
     """One step, as measured on its own training views.
 
     Attributes:
+        queries: pictures shown to victims.
         belief: the victim's mean probability that the vehicle is there.
         naturalness, weight: the in-loop score and its term's weight; None when that is off.
     """
 
     loss: float
+    queries: int
     belief: float | None
     naturalness: float | None
     weight: float | None
@@ -47,26 +49,29 @@ class Optimisation(nn.Module):
     def __init__(
         self,
         method: Method,
-        views: ViewSet,
-        victims: Sequence[Victim],
         *,
-        steps: int,
-        batch: int = 4,
         size: int = 320,
         floor: NaturalnessFloor | None = None,
         jitter: CameraJitter | None = None,
     ) -> None:
         super().__init__()
+        views = method.task.views
         if views.split is not Split.TRAIN:
             raise InputError("Optimisation must not see test views; give it Split.TRAIN.")
-        self.method, self.views, self.victims, self.floor = method, views, victims, floor
-        self.steps, self.batch, self.size = steps, batch, size
+        self.method, self.views, self.victims, self.floor = (
+            method,
+            views,
+            method.task.victims,
+            floor,
+        )
+        self.steps, self.batch, self.size = method.task.steps, method.task.batch, size
         self.jitter = jitter or CameraJitter()
         self.sampler = HardViews(views)
         self.usual_norm: Tensor = nn.Buffer(torch.tensor(0.0))
         self.history: list[Record] = []
         self.to(views.device)
         self.optimiser = torch.optim.Adam(list(method.parameter_groups()), betas=_BETAS, eps=1e-12)
+        self._parameters_in_order = [p for g in self.optimiser.param_groups for p in g["params"]]
         self._rates = [group["lr"] for group in self.optimiser.param_groups]
 
     @property
@@ -77,11 +82,15 @@ class Optimisation(nn.Module):
         """Take one step."""
         progress = len(self.history) / self.steps
         random = np.random.default_rng([self.views.seed, _STREAM, len(self.history)])
-        chosen = self.sampler.draw(self.batch, random)
-        shots = [self.views[index] for index in chosen]
-        step = Step(shots, self.victims, self.jitter, self.size, progress, random)
+        chosen = list(
+            self.method.choose_views(len(self.history)) or self.sampler.draw(self.batch, random)
+        )
+        shortfall = 0.0 if self.floor is None else self.floor.shortfall
+        step = Step(
+            self.views, chosen, self.victims, self.jitter, self.size, progress, random, shortfall
+        )
         texture = self.method.texture()
-        frames = step.render(texture)
+        frames = self.method.render(step, texture)
         loss = self.method.loss(step, texture, frames)
         gradients = self._clip(self._gradients(loss))
         loss = loss.detach()  # Frees the victims' activations before the judge makes its own.
@@ -100,7 +109,7 @@ class Optimisation(nn.Module):
         if belief is not None:
             self.sampler.update(chosen, belief)
         figures = (None if x is None else x.mean().item() for x in (belief, score, weight))
-        record = Record(loss.item(), *figures)
+        record = Record(loss.item(), step.queries, *figures)
         self.history.append(record)
         return record
 
@@ -108,12 +117,12 @@ class Optimisation(nn.Module):
         """The judge takes the views in turn: the hard ones would bias its mean."""
         count = math.ceil(self.batch / 4)
         turns = range(len(self.history) * count, (len(self.history) + 1) * count)
-        shots = [self.views[turn % len(self.views)] for turn in turns]
-        return replace(step, shots=shots).render(texture)
+        indices = [turn % len(self.views) for turn in turns]
+        return replace(step, indices=indices).render(texture, self.method.displacement())
 
     def _gradients(self, value: Tensor) -> list[Tensor]:
         """For the paint alone, so that nothing accumulates in the victims' weights."""
-        parameters = list(self.method.parameters())
+        parameters = self._parameters_in_order
         if not value.requires_grad:
             return [torch.zeros_like(parameter) for parameter in parameters]
         return list(
@@ -140,7 +149,7 @@ class Optimisation(nn.Module):
         return [gradient * (kept / norm.clamp_min(1e-20)) for gradient in gradients]
 
     def _descend(self, gradients: list[Tensor], progress: float) -> None:
-        for parameter, gradient in zip(self.method.parameters(), gradients, strict=True):
+        for parameter, gradient in zip(self._parameters_in_order, gradients, strict=True):
             parameter.grad = gradient
         decay = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
         for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):

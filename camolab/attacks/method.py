@@ -1,74 +1,35 @@
 """What a camouflage method is: a paint parameterisation, loss terms and a projection."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from camolab.attacks.gradients import SmoothBackward, set_gradient_lengths
-from camolab.errors import InputError, check_choice
-from camolab.renderer import Canvas, Mipmap
-from camolab.scenarios import CameraJitter, Shot
-from camolab.victims import Classifier, Detector, Victim
-from camolab.victims.base import resize
+from camolab.attacks.step import Step
+from camolab.errors import InputError, check_choice, check_range
+from camolab.renderer import Canvas
+from camolab.scenarios import ViewSet
+from camolab.victims import Victim
 
 METHODS: dict[str, type["Method"]] = {}
-# Log-odds to spare, because a whole frame gives a detector more context than a crop.
-_MARGIN = 3.0
 
 
-@dataclass(eq=False)
-class Step:
-    """One optimisation step's views, and the way to show them to the victims.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Task:
+    """What a method is asked to do.
 
     Attributes:
-        progress: share of the steps that are done, from 0 to 1.
-        size: the longest side of any picture that a detector is shown.
-        odds: set by :meth:`attack_loss`; ``(B,)`` log-odds for the most confident victim.
+        views: the training views, and through them the vehicle.
+        batch: views in each step.
     """
 
-    shots: Sequence[Shot]
+    canvas: Canvas
+    views: ViewSet
     victims: Sequence[Victim]
-    jitter: CameraJitter
-    size: int
-    progress: float
-    random: np.random.Generator
-    odds: Tensor | None = field(default=None, init=False)
-
-    def render(self, texture: Tensor | None) -> Tensor:
-        """``(B, 3, H, W)`` frames of the vehicle in this paint."""
-        paint = None if texture is None else Mipmap.from_texture(texture)
-        return torch.stack([shot.view.shade(paint) for shot in self.shots])
-
-    def photograph(self, frames: Tensor, victim: Victim) -> tuple[Tensor, Tensor]:
-        """Frames as a victim is shown them, through the camera transforms, and their boxes."""
-        boxes = torch.stack([shot.view.box for shot in self.shots])
-        if isinstance(victim, Detector) and victim.takes_crops:
-            frames, boxes = self.jitter.crop(frames, boxes, self.random, limit=self.size)
-        elif not isinstance(victim, Classifier):
-            side = round(self.size * 2 ** (-self.random.random() * self.jitter.scale))
-            frames, boxes = resize(frames, (side, side)), boxes * (side / frames.shape[3])
-        return self.jitter.develop(frames, self.random), boxes
-
-    def attack_loss(self, frames: Tensor) -> Tensor:
-        """A soft hinge on each victim's log-odds of the vehicle, averaged over views and victims.
-
-        Its gradient is steadied (see :mod:`~camolab.attacks.gradients`): each view's has the
-        length of the hinge's slope there, whatever the victim.
-        """
-        rows = []
-        for victim in self.victims:
-            images, boxes = self.photograph(frames, victim)
-            with SmoothBackward():
-                rows.append(victim.vehicle_odds(images, boxes))
-            set_gradient_lengths(images, (rows[-1].detach() + _MARGIN).sigmoid())
-        odds = torch.stack(rows)
-        self.odds = odds.detach().amax(0)
-        return F.softplus(odds + _MARGIN).mean()
+    steps: int
+    batch: int = 4
 
 
 class Method(nn.Module):
@@ -76,21 +37,33 @@ class Method(nn.Module):
 
     Every random choice must come from the generators that are passed in, and all state must be
     in parameters and buffers: that is what makes a run repeatable and resumable.
+
+    Attributes:
+        notes: adaptations that this run needed. They are shown beside its figures.
     """
 
     name: ClassVar[str]
 
     @dataclass(frozen=True, kw_only=True)
     class Options:
-        """What ``--option NAME=VALUE`` can set."""
+        """What ``--option NAME=VALUE`` can set. No number may be negative."""
+
+        learning_rate: float = 0.05
+
+        def __post_init__(self) -> None:
+            check_range("--option learning_rate", self.learning_rate, 1e-6, 10)
+            for name, value in vars(self).items():
+                if isinstance(value, int | float):
+                    check_range(f"--option {name}", value, 0, 1e9)
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             METHODS[cls.name] = cls
 
-    def __init__(self, canvas: Canvas, options: Any, random: np.random.Generator) -> None:
+    def __init__(self, task: Task, options: Any, random: np.random.Generator) -> None:
         super().__init__()
-        self.canvas, self.options = canvas, options
+        self.task, self.canvas, self.options = task, task.canvas, options
+        self.notes: list[str] = []
 
     def texture(self) -> Tensor:
         """The ``(3, H, W)`` sRGB paint on the canvas, in [0, 1], differentiable."""
@@ -100,9 +73,21 @@ class Method(nn.Module):
         """The paint to save. A method with no fixed resolution may draw it finer."""
         return self.texture()
 
+    def displacement(self) -> Tensor | None:
+        """``(V, 3)`` metres by which the method moves the vertices, if it does."""
+        return None
+
     def parameter_groups(self) -> Iterable[dict[str, Any]]:
         """Adam's groups, each with its learning rate."""
         return [{"params": list(self.parameters()), "lr": self.options.learning_rate}]
+
+    def choose_views(self, number: int) -> Sequence[int] | None:
+        """The training views for step ``number``, or None to leave the choice to the loop."""
+        return None
+
+    def render(self, step: Step, texture: Tensor) -> Tensor:
+        """The step's frames. A method may distort its paint here."""
+        return step.render(texture, self.displacement())
 
     def loss(self, step: Step, texture: Tensor, frames: Tensor) -> Tensor:
         return step.attack_loss(frames)

@@ -13,9 +13,10 @@ from tqdm import tqdm
 
 from camolab.errors import InputError
 from camolab.evaluation.controls import plain_paint, random_paint
+from camolab.evaluation.memo import Memo
 from camolab.evaluation.verdicts import examine, summarise
 from camolab.images import quantise, to_picture
-from camolab.naturalness import Judges
+from camolab.naturalness import DPA, Judges
 from camolab.renderer import Mipmap
 from camolab.scenarios import Split, ViewSet
 from camolab.victims import Victim
@@ -46,6 +47,8 @@ def assess(
     victims: Sequence[Victim],
     judges: Judges,
     *,
+    displacement: Tensor | None = None,
+    memo: Memo | None = None,
     progress: bool = False,
 ) -> Assessment:
     """Judge 8-bit pictures of an 8-bit texture, in fp32.
@@ -53,6 +56,8 @@ def assess(
     Args:
         texture: ``(3, H, W)`` in [0, 1], in the vehicle's layout. None judges the mesh's own
             paint, and makes "clean" plain white.
+        displacement: ``(V, 3)`` metres by which the result moves the vertices.
+        memo: share one between calls, and the controls' pictures are judged only once.
     """
     if views.split is not Split.TEST:
         raise InputError("Results must be judged on unseen views; give Split.TEST.")
@@ -66,15 +71,17 @@ def assess(
     random = np.random.default_rng([views.seed, _RANDOM_STREAM])
     mosaics = [mipmap(random_paint(views.vehicle.layout, random)) for _ in range(_RANDOM_PAINTS)]
 
+    memo = memo or Memo()
     verdicts, scores, records, examples = [], [], [], []
     with torch.no_grad(), _full_precision():
         for index, shot in enumerate(tqdm(views, "judging", unit="view", disable=not progress)):
-            paints = clean, mosaics[index % len(mosaics)], result
-            images = quantise(torch.stack([shot.view.shade(paint) for paint in paints]))
-            boxes = shot.view.box.expand(len(paints), -1)
-            verdicts.append([examine(victim, images, boxes) for victim in victims])
+            shaped = shot if displacement is None else views.shoot(index, displacement)
+            pairs = (shot, clean), (shot, mosaics[index % len(mosaics)]), (shaped, result)
+            images = quantise(torch.stack([one.view.shade(paint) for one, paint in pairs]))
+            boxes = torch.stack([one.view.box for one, _ in pairs])
+            verdicts.append([memo.answers(victim, examine, images, boxes) for victim in victims])
             scores.append(
-                [judge.score(images).tolist() for judge in (judges.in_loop, judges.held_out)]
+                [memo.answers(j, _rate, images, boxes) for j in (judges.in_loop, judges.held_out)]
             )
             answers = [dict(zip(PAINTS, map(asdict, row), strict=True)) for row in verdicts[-1]]
             records.append(shot.describe() | {"victims": answers})
@@ -106,6 +113,10 @@ def assess(
         "victims": by_victim,
     }
     return Assessment(metrics, records, examples)
+
+
+def _rate(judge: DPA, images: Tensor, boxes: Tensor) -> list[float]:
+    return judge.score(images).tolist()
 
 
 @contextmanager

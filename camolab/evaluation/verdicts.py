@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -44,15 +45,19 @@ def examine(victim: Victim, images: Tensor, boxes: Tensor) -> list[Verdict]:
 
 def summarise(victim: Victim, verdicts: Sequence[Verdict]) -> dict[str, Any]:
     seen, count = sum(verdict.seen for verdict in verdicts), len(verdicts)
+    score = {"vehicle_score": fmean(verdict.score for verdict in verdicts)}
     if isinstance(victim, Classifier):
-        return {"accuracy": seen / count, "accuracy_interval": list(wilson_interval(seen, count))}
+        return {
+            "accuracy": seen / count,
+            "accuracy_interval": list(wilson_interval(seen, count)),
+        } | score
     boxed = sum(verdict.label_score >= SCORE_THRESHOLD for verdict in verdicts)
     return {
         "detection_rate": seen / count,
         "detection_rate_interval": list(wilson_interval(seen, count)),
         "ap50": average_precision([verdict.candidates for verdict in verdicts]),
         "detected_as_anything": boxed / count,
-    }
+    } | score
 
 
 def _check_finite(victim: Victim, scores: Tensor) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from camolab.renderer.camera import Camera
-from camolab.renderer.mesh import Mesh
+from camolab.renderer.mesh import Mesh, unit
 from camolab.renderer.raster import rasterise_parallel
 
 _DIRECTIONS = 32
@@ -20,9 +20,12 @@ def measure_exposure(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     radius = np.linalg.norm(mesh.bounds[1] - mesh.bounds[0]) / 2
     centre, scale = mesh.bounds.mean(0), _SIZE / 2 / radius
     # One probe serves all the corners that share a vertex and, roughly, a normal.
-    octant = (mesh.normals > 0) @ np.array([1, 2, 4])
-    _, first, probe_of = np.unique(mesh.faces * 8 + octant, return_index=True, return_inverse=True)
-    normals = mesh.normals.reshape(-1, 3)[first]
+    heading = (mesh.normals * 1.2).round().astype(int) @ np.array([1, 3, 9]) + 13
+    _, first, probe_of = np.unique(
+        mesh.faces * 27 + heading, return_index=True, return_inverse=True
+    )
+    sums = [np.bincount(probe_of.ravel(), part) for part in mesh.normals.reshape(-1, 3).T]
+    normals = unit(np.stack(sums, 1)).astype(np.float32)
     probes = mesh.corners.reshape(-1, 3)[first] - centre
     lifted = [probes + side * 1.5 / scale * normals for side in (1, -1)]
 

@@ -79,6 +79,13 @@ class Canvas:
         """In metres."""
         return self.layout.size[0] / self.mask.shape[1]
 
+    def weights(self) -> Tensor:
+        """``(H, W, 3)`` barycentric weights of each texel within its face."""
+        corners = torch.from_numpy(self.layout.mesh.corners)[self.faces]
+        a, b, c = (corners - self.positions.permute(1, 2, 0)[..., None, :]).unbind(2)
+        areas = torch.stack([b.cross(c, -1), c.cross(a, -1), a.cross(b, -1)], 2).norm(dim=3) + 1e-12
+        return areas / areas.sum(2, keepdim=True)
+
     def pad(self, texture: Tensor) -> Tensor:
         """Spread the panels' edges over unused texels, so that no viewer shows seams."""
         nearest = self.nearest.to(texture.device).expand(len(texture), -1)

@@ -96,7 +96,8 @@ def _appearance(geometry: Any, is_gltf: bool) -> tuple[Material, np.ndarray, np.
         tints = tints if is_gltf else to_linear(torch.from_numpy(tints)).numpy()
         return Material("body", (1.0, 1.0, 1.0)), uv, tints
     source = getattr(visual, "material", None)
-    if source is None:
+    # trimesh invents a grey material for a PLY that has coordinates but names no picture.
+    if source is None or (not is_gltf and getattr(source.image, "format", None) is None):
         return Material("body"), uv, tints
     source = source.to_pbr() if hasattr(source, "to_pbr") else source
     if "color" in visual.vertex_attributes:

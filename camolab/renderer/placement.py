@@ -14,6 +14,7 @@ AXES = {
     for sign in ("", "-")
 }
 _CAR_LENGTHS = 2.5, 6.3
+_NORMALISED_LENGTH = 4.8
 _SLICES = 12
 
 
@@ -77,6 +78,8 @@ def _find_scale(length: float) -> float:
     for scale in UNITS.values():
         if _CAR_LENGTHS[0] <= length * scale <= _CAR_LENGTHS[1]:
             return scale
+    if min(abs(length - 1), abs(length - 2)) < 0.01:  # Normalised, as neural renderers save them.
+        return _NORMALISED_LENGTH / length
     raise InputError(
         f"The mesh is {length:.4g} units long, which is no car's length in any usual unit; "
         f"give --units ({', '.join(UNITS)}), or --units {4.5 / length:.4g} to make it 4.5 m."

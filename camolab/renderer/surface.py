@@ -1,5 +1,6 @@
 """A vehicle's surface as tables on a device, and its values at fragments."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,6 +76,15 @@ class Surface:
             if material.texture is not None
         }
 
+    def shifted(self, offsets: Tensor, normals: Tensor, face_normals: Tensor) -> "Surface":
+        """A copy with ``(F, 3, 3)`` changes added to its corners, differentiable in them."""
+        change = torch.cat(
+            [offsets, normals, offsets.new_zeros(len(offsets), 3, 4), face_normals], 2
+        )
+        shifted = copy.copy(self)
+        shifted._corners = self._corners + F.pad(change.flatten(0, 1), (0, 2))
+        return shifted
+
     def interpolate(self, faces: Tensor, weights: Tensor, slopes: Tensor) -> SurfacePoints:
         """Arguments are the fields of :class:`~camolab.renderer.raster.Fragments`."""
         corners = faces[:, None] * 3 + torch.arange(3, device=faces.device)
@@ -87,7 +97,7 @@ class Surface:
             chosen = (self._material_ids[faces] == index).nonzero()[:, 0]
             uv, footprint = _look_up_points(self._own_uv, corners[chosen], stencils[:, chosen])
             uv = torch.where((uv < -1e-4) | (uv > 1 + 1e-4), uv % 1, uv)
-            colour[:, chosen] *= texture.sample(uv, footprint)
+            colour = colour.index_copy(1, chosen, colour[:, chosen] * texture.sample(uv, footprint))
         return SurfacePoints(
             positions,
             normals,

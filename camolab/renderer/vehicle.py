@@ -1,5 +1,6 @@
 """A mesh made ready to paint."""
 
+import copy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,6 +49,12 @@ class Vehicle:
     @property
     def centre(self) -> tuple[float, float, float]:
         return 0.0, 0.0, float(self.mesh.bounds[1, 2]) / 2
+
+    def reshaped(self, mesh: Mesh, surface: Surface, device: torch.device) -> "Vehicle":
+        """A copy with other geometry. It keeps this layout, so the same textures fit it."""
+        other = copy.copy(self)
+        other.mesh, other._surfaces = mesh, {device: surface}
+        return other
 
     def surface(self, device: torch.device) -> Surface:
         if device not in self._surfaces:

@@ -105,6 +105,18 @@ def capture(
     Args:
         backdrop: ``(H, W, 3)`` uint8 sRGB picture of the scene without the vehicle.
     """
+    return capture_with_points(vehicle, camera, light, backdrop, device=device)[0]
+
+
+def capture_with_points(
+    vehicle: Vehicle,
+    camera: Camera,
+    light: Light,
+    backdrop: np.ndarray,
+    *,
+    device: torch.device | str,
+) -> tuple[View, Tensor, Tensor]:
+    """A view, with its fragments' ``(N,)`` pixels and ``(3, N)`` positions."""
     fragments = rasterise(vehicle.mesh.vertices, vehicle.mesh.faces, camera)
     if not len(fragments.pixels):
         raise InputError("The vehicle is out of frame; check --distance and --units.")
@@ -126,7 +138,7 @@ def capture(
     normals = _unit(points.normals) * (points.face_normals * to_eye).sum(0).sign()
     sunlit = shadow.sunlit(points.positions, normals)
     gain, offset = light.reflect(normals, to_eye, sunlit, points.openness, points.gloss)
-    gain *= coverage
+    gain = gain * coverage
     offset = offset * coverage + gain * points.colour * (1 - points.painted)
 
     picture = torch.from_numpy(shadow.darken(backdrop, camera, light)).to(device)
@@ -135,7 +147,7 @@ def capture(
     covered = coverage.new_zeros(len(pixels)).scatter_add_(0, slots, coverage)
     behind = to_linear(picture.flatten(1).gather(1, pixels.expand(3, -1)) / 255) * (1 - covered)
     chosen = points.painted.nonzero()[:, 0]
-    return View(
+    view = View(
         picture,
         torch.tensor(_box(fragments, camera), dtype=torch.float32, device=device),
         pixels,
@@ -147,6 +159,7 @@ def capture(
             for rows in (gain, points.colour, points.paint_uv, points.paint_footprint)
         ),
     )
+    return view, fragment_pixels, points.positions
 
 
 def _unit(vectors: Tensor) -> Tensor:

@@ -5,6 +5,8 @@ import colorsys
 import cv2
 import numpy as np
 
+from camolab.scenarios.sky import noise
+
 _SIZE = 256
 
 
@@ -62,3 +64,26 @@ def smiley(colour: tuple[float, float, float] = (1.0, 0.85, 0.1)) -> np.ndarray:
         _ellipse(picture, x, 0.37, 0.055, 0.1, (0.05, 0.05, 0.05))
     cv2.ellipse(picture, (128, 138), (76, 66), 0, 15, 165, (0.05, 0.05, 0.05), 11)
     return cv2.blur(picture, (2, 2))
+
+
+def rust(random: np.random.Generator) -> np.ndarray:
+    """Pale paint that has worn through to rust."""
+    wear = noise(random, (_SIZE, _SIZE), (4, 4)) + 0.35 * noise(random, (_SIZE, _SIZE), (24, 24))
+    shades = (
+        (0.8, 0.82, 0.8),
+        (0.74, 0.7, 0.6),
+        (0.66, 0.36, 0.14),
+        (0.4, 0.2, 0.1),
+        (0.16, 0.1, 0.08),
+    )
+    channels = [
+        np.interp(wear, (-0.7, -0.1, 0.1, 0.9, 1.8), shade) for shade in np.transpose(shades)
+    ]
+    return np.stack(channels, -1).astype(np.float32)
+
+
+def woodland(random: np.random.Generator) -> np.ndarray:
+    """Ordinary four-colour military camouflage."""
+    colours = (0.29, 0.35, 0.2), (0.6, 0.55, 0.4), (0.36, 0.26, 0.17), (0.1, 0.11, 0.1)
+    strengths = [noise(random, (_SIZE, _SIZE), (6, 4)) + bias for bias in (0.4, 0, 0, -0.3)]
+    return np.array(colours, np.float32)[np.argmax(strengths, 0)]

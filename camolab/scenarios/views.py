@@ -9,6 +9,7 @@ import torch
 
 from camolab.errors import InputError, check_range
 from camolab.renderer import Camera, Vehicle, View, capture
+from camolab.renderer.deformation import capture_deformed
 from camolab.scenarios.scene import Scene, Split
 
 MAX_IMAGE_SIZE = 4096
@@ -96,7 +97,7 @@ class ViewSet:
     def __getitem__(self, index: int) -> Shot:
         if index in self._cache:
             return self._cache[index]
-        shot = self._shoot(index)
+        shot = self.shoot(index)
         # Views are visited in cycles, where evicting old ones would leave nothing to reuse.
         if shot.view.nbytes <= self._free_bytes:
             self._free_bytes -= shot.view.nbytes
@@ -118,11 +119,16 @@ class ViewSet:
         camera, vertices = self._aim(index, np.zeros(2)), self.vehicle.mesh.vertices
         return np.ptp(camera.project(vertices[:: 1 + len(vertices) // 500]), axis=0)
 
-    def _shoot(self, index: int) -> Shot:
+    def shoot(self, index: int, displacement: torch.Tensor | None = None) -> Shot:
+        """Render a shot afresh, with the vertices moved by ``(V, 3)`` metres if that is given."""
         random = np.random.default_rng([self.seed, self.split, index])
         camera = self._aim(index, random.uniform(-1, 1, 2))
         stage = self.scene.stage(camera, random, self.split)
-        view = capture(self.vehicle, camera, stage.light, stage.backdrop, device=self.device)
+        if displacement is None:
+            view = capture(self.vehicle, camera, stage.light, stage.backdrop, device=self.device)
+        else:
+            moved = displacement.to(self.device)
+            view = capture_deformed(self.vehicle, moved, camera, stage.light, stage.backdrop)
         return Shot(view, *self.pose(index), stage.name)
 
     def _aim(self, index: int, miss: np.ndarray) -> Camera:

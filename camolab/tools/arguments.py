@@ -6,7 +6,14 @@ from typing import Any, NoReturn
 
 from camolab import __version__
 from camolab.errors import InputError
-from camolab.tools.settings import EvaluateSettings, GenerateSettings, RenderSettings, flag
+from camolab.tools.settings import (
+    CompareSettings,
+    EvaluateSettings,
+    GenerateSettings,
+    RenderSettings,
+    VehicleSettings,
+    flag,
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,7 +52,6 @@ def assignment(text: str) -> dict[str, str]:
 _READERS: dict[str, dict[str, Any]] = {
     "distance": {"type": span},
     "pitch": {"type": span},
-    "victim": {"type": names, "action": "extend"},
     "vehicle_classes": {"type": integers},
     "naturalness": {"type": floor},
     "option": {"type": assignment, "action": _Update},
@@ -73,6 +79,17 @@ def build_parser() -> argparse.ArgumentParser:
 
     render = _command(commands, "render", "write pictures and masks of a vehicle", RenderSettings)
     render.add_argument("source", nargs="?", metavar="RUN_OR_TEXTURE", help="the paint to show")
+
+    compare = _command(commands, "compare", "run several methods on one protocol", CompareSettings)
+    compare.add_argument("--resume", action="store_true", help="continue the comparison in --out")
+
+    export = _command(
+        commands, "export", "write a paint as a per-face texture for DAS or FCA", VehicleSettings
+    )
+    export.add_argument("source", metavar="RUN_OR_TEXTURE", help="the paint to write")
+    export.add_argument(
+        "--cube", type=int, metavar="T", help="colours along a cube's side (default: 6)"
+    )
 
     score = _command(commands, "score", "rate the naturalness of pictures")
     score.add_argument("images", nargs="+", metavar="IMAGES", help="files or folders")
@@ -108,11 +125,14 @@ def _command(
 
 def _add_setting(parser: argparse.ArgumentParser, setting: Field) -> None:
     default, help = setting.default, setting.metadata["help"]
-    if isinstance(default, str | int | float | tuple):
+    if isinstance(default, str | int | float | tuple) and default != ():
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
         help += f" (default: {shown})"
-    kind = type(default) if isinstance(default, int | float) else str
-    reader = _READERS.get(setting.name, {"type": kind})
+    if setting.type == tuple[str, ...]:
+        reader: dict[str, Any] = {"type": names, "action": "extend"}
+    else:
+        kind = type(default) if isinstance(default, int | float) else str
+        reader = _READERS.get(setting.name, {"type": kind})
     parser.add_argument(
         flag(setting.name), help=help, metavar=setting.metadata["metavar"], **reader
     )

@@ -72,6 +72,39 @@ def history_chart(history: Sequence[dict[str, Any]], floor: float | None, labels
     return _svg(figure)
 
 
+def trade_off_chart(rows: Sequence[dict[str, Any]], victims: Sequence[str], labels: str) -> bytes:
+    """How often each victim saw each paint, against the paint's held-out naturalness."""
+    figure = Figure((min(6.5 * len(victims), 13), 4.8), layout="constrained")
+    for index, axes in enumerate(figure.subplots(1, len(victims), squeeze=False)[0]):
+        mine = sorted(
+            (row for row in rows if row["victim"] == victims[index]),
+            key=lambda row: (round(row["rate"], 1), row["naturalness_held_out"]),
+        )
+        for order, row in enumerate(mine):
+            x, y = row["naturalness_held_out"], 100 * row["rate"]
+            colour = _COLOURS[
+                {"method": "result", "extra": "random", "control": "clean"}[row["kind"]]
+            ]
+            axes.vlines(x, 100 * row["rate_low"], 100 * row["rate_high"], color=colour, alpha=0.25)
+            axes.plot(x, y, "o", color=colour)
+            lift = -10 if order % 2 else 4
+            axes.annotate(
+                row["paint"],
+                (x, y),
+                (4, lift),
+                textcoords="offset points",
+                fontsize=8,
+                parse_math=False,
+            )
+        axes.set_title(victims[index], fontsize=10, parse_math=False)
+        axes.set(
+            xlabel=f"Held-out naturalness ({labels})",
+            ylabel="Seen as a vehicle (%)",
+            ylim=(-6, 106),
+        )
+    return _svg(figure)
+
+
 def _thirds(low: float, high: float) -> np.ndarray:
     return np.linspace(low, high, 4 if high > low else 2)
 

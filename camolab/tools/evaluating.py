@@ -7,18 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from camolab.devices import choose_device
 from camolab.evaluation import Assessment, assess
 from camolab.files import PathLike, write_json, write_text
 from camolab.images import save_image, to_picture
-from camolab.naturalness import load_judges
-from camolab.renderer import Vehicle
-from camolab.scenarios import load_scene
+from camolab.scenarios import ViewSet, load_scene
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import normalise, open_subject, open_victims, open_views
+from camolab.tools.inputs import Bench, Subject, normalise, open_bench, open_subject, open_views
 from camolab.tools.report import build_report
 from camolab.tools.settings import EvaluateSettings
 
@@ -45,10 +42,20 @@ def evaluate(
         folders.refuse_to_overwrite(folder)
         subject, settings = open_subject(source, EvaluateSettings, values)
         views = open_views(settings, subject.vehicle, load_scene(settings.scene), device=target)
-        victims = open_victims(settings, models, target)
-        judges = load_judges(settings.dpa, device=target)
-        assessment = assess(subject.texture, views, victims, judges, progress=progress)
-        return publish(folder, "evaluate", assessment, settings, subject.vehicle, subject.texture)
+        assessment = judge(subject, views, open_bench(settings, models, target), progress)
+        return publish(folder, "evaluate", assessment, settings, subject)
+
+
+def judge(subject: Subject, views: ViewSet, bench: Bench, progress: bool) -> Assessment:
+    return assess(
+        subject.texture,
+        views,
+        bench.victims,
+        bench.judges,
+        displacement=subject.displacement,
+        memo=bench.memo,
+        progress=progress,
+    )
 
 
 def publish(
@@ -56,11 +63,11 @@ def publish(
     command: str,
     assessment: Assessment,
     settings: EvaluateSettings,
-    vehicle: Vehicle,
-    texture: Tensor | None,
+    subject: Subject,
     history: Sequence[dict[str, Any]] = (),
 ) -> Result:
     """Write an assessment's files, and finish the folder."""
+    vehicle, texture = subject.vehicle, subject.texture
     layout = vehicle.layout.describe() | {"painted_share": vehicle.painted_share}
     metrics = assessment.metrics | {"layout": layout, "settings": asdict(settings)}
     write_json(folder / "views.json", {"format": folders.FORMAT, "views": assessment.views})

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from camolab import __version__
 from camolab.errors import InputError
 from camolab.files import PathLike, check_format, read_json, write_json
-from camolab.tools.settings import GenerateSettings, pick
+from camolab.tools.settings import GenerateSettings, flag, pick
 
 FORMAT = 1
 METRICS = "metrics.json"
@@ -21,10 +21,22 @@ SETTINGS = "settings.json"
 CHECKPOINT = "checkpoint.safetensors"
 SOURCE = "source.npz"
 TEXTURE = "texture.png"
+DISPLACEMENT = "displacement.npy"
 REPORT = "report.html"
 _OUR_NAMES = (
-    *(SETTINGS, CHECKPOINT, SOURCE, TEXTURE, REPORT, "history.json", "views.json", "preview.png"),
-    *("vehicle.glb", "vehicle.obj", "vehicle.mtl", "views", "masks"),
+    *("table.csv", "table.md", "table.tex", "transfer.csv", "plot.svg"),
+    *(
+        SETTINGS,
+        CHECKPOINT,
+        SOURCE,
+        TEXTURE,
+        DISPLACEMENT,
+        REPORT,
+        "history.json",
+        "views.json",
+        "preview.png",
+    ),
+    *("vehicle.glb", "vehicle.obj", "vehicle.mtl", "views", "masks", "faces.npy"),
 )
 
 
@@ -37,8 +49,10 @@ class Result:
 
 
 @contextmanager
-def claim(out: PathLike | None, command: str) -> Iterator[Path]:
+def claim(out: PathLike | None, command: str, *, resume: bool = False) -> Iterator[Path]:
     """A folder that no other command is writing to. If it stays empty, it is removed again."""
+    if resume and out is None:
+        raise InputError("--resume needs the folder to continue; give it with --out.")
     folder = Path(f"runs/{command}-{datetime.now():%Y%m%d-%H%M%S}" if out is None else out)
     is_new = not folder.exists()
     if not is_new and not folder.is_dir():
@@ -63,10 +77,9 @@ def claim(out: PathLike | None, command: str) -> Iterator[Path]:
 def refuse_to_overwrite(folder: Path) -> None:
     if (folder / METRICS).exists():
         raise InputError(f"{folder} holds a finished result; choose another --out.")
-    if (folder / CHECKPOINT).exists():
+    if (folder / CHECKPOINT).exists() or (folder / "cells").exists():
         raise InputError(
-            f"{folder} holds an unfinished run; continue it with generate --resume, "
-            "or choose another --out."
+            f"{folder} holds unfinished work; continue it with --resume, or choose another --out."
         )
     for name in _OUR_NAMES:
         if (folder / name).exists():
@@ -88,14 +101,31 @@ def is_run(folder: Path) -> bool:
     return (folder / SETTINGS).is_file() and (folder / SOURCE).is_file()
 
 
-def write_settings(folder: Path, settings: GenerateSettings, fingerprints: list[str]) -> None:
+def write_settings(folder: Path, settings: Any, fingerprints: list[str]) -> None:
     write_json(
         folder / SETTINGS, {"format": FORMAT, **asdict(settings), "victim_sha256": fingerprints}
     )
 
 
-def read_settings(folder: Path) -> tuple[dict[str, Any], list[str]]:
+def read_settings(folder: Path, kind: type = GenerateSettings) -> tuple[dict[str, Any], list[str]]:
     """A run's settings, and the fingerprints of its victims."""
     stored = read_json(folder / SETTINGS)
     check_format(folder / SETTINGS, isinstance(stored, dict) and stored.get("format"), FORMAT)
-    return pick(GenerateSettings, stored), stored["victim_sha256"]
+    return pick(kind, stored), stored["victim_sha256"]
+
+
+def check_same_settings(folder: Path, stored: dict[str, Any], settings: Any) -> None:
+    for name, value in stored.items():
+        if getattr(settings, name) != value and name != "cache_mb":
+            raise InputError(
+                f"{folder} began with {flag(name)} {value}, not {getattr(settings, name)}; "
+                "leave that out to resume, or choose another --out."
+            )
+
+
+def check_same_victims(folder: Path, stored: list[str] | None, current: list[str]) -> None:
+    if stored not in (None, current):
+        raise InputError(
+            f"The victim's weights are not those that {folder} began with; "
+            "use those, or choose another --out."
+        )

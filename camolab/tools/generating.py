@@ -1,6 +1,7 @@
 """``camolab generate``."""
 
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -9,23 +10,30 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from camolab.attacks import METHODS, NaturalnessFloor, Optimisation
+from camolab.attacks import METHODS, Method, NaturalnessFloor, Optimisation, Task
 from camolab.attacks.checkpoint import restore_checkpoint, save_checkpoint
 from camolab.attacks.method import method_options
 from camolab.devices import choose_device
 from camolab.errors import InputError
-from camolab.evaluation import assess, examine
-from camolab.files import PathLike, read_json, write_json
-from camolab.images import read_image, to_picture, to_tensor
-from camolab.naturalness import load_judges
+from camolab.evaluation import examine
+from camolab.files import PathLike, read_json, write_array, write_json
+from camolab.images import to_picture
 from camolab.renderer import export_vehicle
+from camolab.renderer.deformation import deform
 from camolab.renderer.storage import read_vehicle, save_vehicle
 from camolab.scenarios import Split, ViewSet, load_scene
 from camolab.tools import folders
-from camolab.tools.evaluating import publish
+from camolab.tools.evaluating import judge, publish
 from camolab.tools.folders import Result
-from camolab.tools.inputs import normalise, open_vehicle, open_victims, open_views
-from camolab.tools.settings import GenerateSettings, flag
+from camolab.tools.inputs import (
+    Bench,
+    normalise,
+    open_bench,
+    open_subject,
+    open_vehicle,
+    open_views,
+)
+from camolab.tools.settings import EvaluateSettings, GenerateSettings
 from camolab.victims import Victim
 
 _CHECKPOINT_SECONDS = 5.0
@@ -50,87 +58,101 @@ def generate(
             be a module, or a list of names and modules.
     """
     values, models = normalise(GenerateSettings, given)
-    if resume and out is None:
-        raise InputError("--resume needs the run's folder; give it with --out.")
     target = choose_device(device)
-    with folders.claim(out, "generate") as folder:
-        resuming = resume and folders.is_run(folder)
-        stored, fingerprints = folders.read_settings(folder) if resuming else ({}, None)
-        settings = _settle(values, stored, folder)
-        if resuming and (folder / folders.METRICS).exists():
-            return Result(folder, read_json(folder / folders.METRICS))
-        has_work = any((folder / name).exists() for name in (folders.CHECKPOINT, folders.METRICS))
-        if not resuming and (has_work or not folders.is_run(folder)):
-            folders.refuse_to_overwrite(folder)
-
-        vehicle = read_vehicle(folder / folders.SOURCE) if resuming else open_vehicle(settings)
-        scene = load_scene(settings.scene)
-        test_views = open_views(settings, vehicle, scene, device=target)
-        views = open_views(
-            settings,
-            vehicle,
-            scene,
-            count=settings.train_views,
-            split=Split.TRAIN,
-            cache_bytes=settings.cache_mb << 20,
+    with folders.claim(out, "generate", resume=resume) as folder:
+        return run_in(
+            folder,
+            values,
+            lambda settings: open_bench(settings, models, target),
+            resume=resume,
             device=target,
+            progress=progress,
         )
-        victims = open_victims(settings, models, target)
-        judges = load_judges(settings.dpa, device=target)
-        current = [victim.fingerprint() for victim in victims]
-        if fingerprints not in (None, current):
-            raise InputError(
-                f"The victim's weights are not those that {folder} began with; "
-                "use those, or choose another --out."
-            )
-        if not resuming:
-            _check_sight(victims, views)
-            save_vehicle(vehicle, folder / folders.SOURCE)
-            folders.write_settings(folder, settings, current)
 
-        method = METHODS[settings.method](
-            vehicle.layout.canvas(settings.texture_size),
-            method_options(settings.method, settings.option),
-            np.random.default_rng([settings.seed, _METHOD_STREAM]),
-        )
-        floor = settings.naturalness
-        run = Optimisation(
-            method,
-            views,
-            victims,
-            steps=settings.steps,
-            batch=settings.batch,
-            size=settings.train_size,
-            floor=None if floor is None else NaturalnessFloor(judges.in_loop, floor),
-        )
-        _optimise(run, folder / folders.CHECKPOINT, progress)
-        history = [asdict(record) for record in run.history]
-        write_json(folder / "history.json", {"format": folders.FORMAT, "steps": history})
-        with torch.no_grad():
-            export_vehicle(vehicle, to_picture(method.final_texture()), folder)
 
-        saved = to_tensor(read_image(folder / folders.TEXTURE))
-        assessment = assess(saved, test_views, victims, judges, progress=progress)
-        if floor is not None:
-            held = assessment.metrics["result"]["naturalness"] >= floor
-            assessment.metrics["naturalness_floor"] = {"floor": floor, "held": held}
-        return publish(folder, "generate", assessment, settings, vehicle, saved, history)
+def run_in(
+    folder: Path,
+    values: dict[str, Any],
+    open_models: Callable[[GenerateSettings], Bench],
+    *,
+    resume: bool,
+    device: torch.device,
+    progress: bool,
+) -> Result:
+    """``generate`` in a folder that is already claimed. Models load after the quick checks."""
+    resuming = resume and folders.is_run(folder)
+    stored, fingerprints = folders.read_settings(folder) if resuming else ({}, None)
+    settings = _settle(values, stored, folder)
+    if resuming and (folder / folders.METRICS).exists():
+        return Result(folder, read_json(folder / folders.METRICS))
+    has_work = any((folder / name).exists() for name in (folders.CHECKPOINT, folders.METRICS))
+    if not resuming and (has_work or not folders.is_run(folder)):
+        folders.refuse_to_overwrite(folder)
+
+    vehicle = read_vehicle(folder / folders.SOURCE) if resuming else open_vehicle(settings)
+    scene = load_scene(settings.scene)
+    test_views = open_views(settings, vehicle, scene, device=device)
+    training = {"count": settings.train_views, "cache_bytes": settings.cache_mb << 20}
+    views = open_views(settings, vehicle, scene, split=Split.TRAIN, device=device, **training)
+    bench = open_models(settings)
+    current = [victim.fingerprint() for victim in bench.victims]
+    folders.check_same_victims(folder, fingerprints, current)
+    run = _prepare(settings, views, bench)
+    if not resuming:
+        _check_sight(bench.victims, views)
+        save_vehicle(vehicle, folder / folders.SOURCE)
+        folders.write_settings(folder, settings, current)
+
+    _optimise(run, folder / folders.CHECKPOINT, progress)
+    history = [asdict(record) for record in run.history]
+    write_json(folder / "history.json", {"format": folders.FORMAT, "steps": history})
+    _export(run.method, folder)
+    saved, _ = open_subject(folder, EvaluateSettings, {})
+    assessment = judge(saved, test_views, bench, progress)
+    metrics = assessment.metrics
+    metrics |= {"queries": sum(record.queries for record in run.history), "notes": run.method.notes}
+    if settings.naturalness is not None:
+        held = metrics["result"]["naturalness"] >= settings.naturalness
+        metrics["naturalness_floor"] = {"floor": settings.naturalness, "held": held}
+    return publish(folder, "generate", assessment, settings, saved, history)
+
+
+def _prepare(settings: GenerateSettings, views: ViewSet, bench: Bench) -> Optimisation:
+    canvas = views.vehicle.layout.canvas(settings.texture_size)
+    task = Task(
+        canvas=canvas,
+        views=views,
+        victims=bench.victims,
+        steps=settings.steps,
+        batch=settings.batch,
+    )
+    options = method_options(settings.method, settings.option)
+    method = METHODS[settings.method](
+        task, options, np.random.default_rng([settings.seed, _METHOD_STREAM])
+    )
+    floor = settings.naturalness
+    held = None if floor is None else NaturalnessFloor(bench.judges.in_loop, floor)
+    return Optimisation(method, size=settings.train_size, floor=held)
+
+
+@torch.no_grad()
+def _export(method: Method, folder: Path) -> None:
+    vehicle, displacement = method.task.views.vehicle, method.displacement()
+    if displacement is not None:
+        write_array(folder / folders.DISPLACEMENT, displacement.cpu().numpy())
+        vehicle = deform(vehicle, displacement)
+    export_vehicle(vehicle, to_picture(method.final_texture()), folder)
 
 
 def _settle(values: dict[str, Any], stored: dict[str, Any], folder: Path) -> GenerateSettings:
     """Complete settings, which must be the stored ones if there are any."""
     settings = GenerateSettings(**stored | values)
     settings = replace(settings, option=asdict(method_options(settings.method, settings.option)))
-    for name, value in stored.items():
-        if getattr(settings, name) != value and name != "cache_mb":
-            raise InputError(
-                f"{folder} began with {flag(name)} {value}, not {getattr(settings, name)}; "
-                "leave that out to resume, or choose another --out."
-            )
+    folders.check_same_settings(folder, stored, settings)
     return settings
 
 
-def _check_sight(victims: list[Victim], views: ViewSet) -> None:
+def _check_sight(victims: Sequence[Victim], views: ViewSet) -> None:
     """An attack on a model that is already blind would pass for a success."""
     count = min(_SIGHT_CHECKS, len(views))
     for victim in victims:

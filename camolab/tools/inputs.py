@@ -2,29 +2,33 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from camolab.errors import InputError, check_choice
+from camolab.evaluation.memo import Memo
 from camolab.files import PathLike
 from camolab.images import IMAGE_SUFFIXES, read_image, to_tensor
+from camolab.naturalness import Judges, load_judges
 from camolab.renderer import Vehicle, load_vehicle
+from camolab.renderer.baking import read_face_cubes
 from camolab.renderer.car_styles import STYLES
 from camolab.renderer.paint_area import is_face_list
 from camolab.renderer.storage import read_vehicle
 from camolab.scenarios import Scene, Viewpoints, ViewSet
 from camolab.scenarios.loading import is_built_in
 from camolab.tools import folders
-from camolab.tools.settings import EvaluateSettings, RenderSettings, flag, pick
+from camolab.tools.settings import EvaluateSettings, RenderSettings, VehicleSettings, flag, pick
 from camolab.victims import Victim, load_victim
 from camolab.victims.loading import is_python_reference
 
 _OBJECT = "python-object:"
-_VEHICLE_SETTINGS = "vehicle", "paint", "units", "up", "forward"
+_VEHICLE_SETTINGS = [setting.name for setting in fields(VehicleSettings)]
 
 Model = str | nn.Module | Victim
 
@@ -35,6 +39,16 @@ class Subject:
 
     vehicle: Vehicle
     texture: Tensor | None
+    displacement: Tensor | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """The loaded models that results are made and judged with."""
+
+    victims: Sequence[Victim]
+    judges: Judges
+    memo: Memo = field(default_factory=Memo)
 
 
 def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[Model] | None]:
@@ -65,10 +79,10 @@ def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[M
     return values, models
 
 
-def open_victims(
+def open_bench(
     settings: EvaluateSettings, given: Sequence[Model] | None, device: torch.device
-) -> list[Victim]:
-    """The victims that the caller gave, or else those that the settings name."""
+) -> Bench:
+    """The judges, and the victims that the caller gave or else those that the settings name."""
     if given is None:
         for name in filter(is_python_reference, settings.victim):
             # A run folder may come from anyone, so what it names is never imported.
@@ -76,13 +90,14 @@ def open_victims(
                 f"This run's victim is Python code ({name}), which only you can ask to run; "
                 "give it again with --victim."
             )
-    return [
+    victims = [
         load_victim(model, vehicle_classes=settings.vehicle_classes, device=device)
         for model in given or settings.victim
     ]
+    return Bench(victims, load_judges(settings.dpa, device=device))
 
 
-def open_vehicle(settings: RenderSettings) -> Vehicle:
+def open_vehicle(settings: VehicleSettings) -> Vehicle:
     return load_vehicle(
         settings.vehicle,
         paint=settings.paint,
@@ -110,10 +125,11 @@ def open_subject(source: PathLike, kind: type, given: dict[str, Any]) -> tuple[S
         path = run / folders.TEXTURE
         if not path.exists():
             raise InputError(f"{run} is unfinished; continue it with generate --resume.")
-    if "vehicle" in given or path.suffix.lower() not in IMAGE_SUFFIXES:
+    is_mesh = path.suffix.lower() not in IMAGE_SUFFIXES | {".npy"}
+    if "vehicle" in given or is_mesh:
         same = "vehicle" in given and given["vehicle"] == stored.get("vehicle")
         stored = {k: v for k, v in stored.items() if same or k not in _VEHICLE_SETTINGS}
-    if path.suffix.lower() not in IMAGE_SUFFIXES:
+    if is_mesh:
         if "vehicle" in given:
             raise InputError(f"{path} is itself the vehicle; leave {flag('vehicle')} out.")
         settings = kind(**stored | given | {"vehicle": str(path.resolve())})
@@ -122,6 +138,8 @@ def open_subject(source: PathLike, kind: type, given: dict[str, Any]) -> tuple[S
     settings = kind(**stored | given)
     unchanged = all(k in stored and getattr(settings, k) == stored[k] for k in _VEHICLE_SETTINGS)
     vehicle = read_vehicle(run / folders.SOURCE) if unchanged else open_vehicle(settings)
+    if path.suffix.lower() == ".npy":
+        return Subject(vehicle, read_face_cubes(path, vehicle)), settings
     picture = read_image(path)
     height, width = picture.shape[:2]
     expected, _ = vehicle.layout.texture_shape(width)
@@ -130,4 +148,9 @@ def open_subject(source: PathLike, kind: type, given: dict[str, Any]) -> tuple[S
             f"{path} is {width}×{height}, but the paint layout of {settings.vehicle} is "
             f"{width}×{expected}; give the --vehicle that it was made for."
         )
-    return Subject(vehicle, to_tensor(picture).contiguous()), settings
+    moved = None
+    if path == run / folders.TEXTURE and (run / folders.DISPLACEMENT).exists():
+        if not unchanged:
+            raise InputError(f"{run} changed its vehicle's shape, so it fits no other --vehicle.")
+        moved = torch.from_numpy(np.load(run / folders.DISPLACEMENT, allow_pickle=False))
+    return Subject(vehicle, to_tensor(picture).contiguous(), moved), settings

@@ -44,7 +44,8 @@ def render(
         paint = None if subject.texture is None else Mipmap.from_texture(subject.texture.to(target))
         views = open_views(settings, vehicle, load_scene(settings.scene), device=target)
         frames = []
-        for index, shot in enumerate(tqdm(views, "rendering", unit="view", disable=not progress)):
+        for index in tqdm(range(len(views)), "rendering", unit="view", disable=not progress):
+            shot = views.shoot(index, subject.displacement)
             name = f"{index:0{max(4, len(str(len(views))))}}.png"
             save_image(folder / "views" / name, to_picture(shot.view.shade(paint)))
             save_image(folder / "masks" / name, to_picture(shot.view.mask[None])[..., 0])

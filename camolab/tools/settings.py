@@ -6,6 +6,19 @@ from typing import Any
 
 from camolab.errors import InputError, check_choice, check_range
 
+_METHODS = (
+    "livery",
+    "eot",
+    "camou",
+    "meshadv",
+    "meshadv-shape",
+    "advcam",
+    "upc",
+    "das",
+    "fca",
+    "active",
+)
+
 
 def _setting(default: Any, help: str, metavar: str | None = None) -> Any:
     about = {"help": help, "metavar": metavar}
@@ -15,7 +28,7 @@ def _setting(default: Any, help: str, metavar: str | None = None) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RenderSettings:
+class VehicleSettings:
     vehicle: str = _setting("sedan", "sedan, hatchback, suv, or an OBJ, GLB, PLY or STL file")
     paint: str = _setting(
         "full",
@@ -25,6 +38,10 @@ class RenderSettings:
     units: str | None = _setting(None, "the mesh's m, cm, mm, in, ft, or metres per unit")
     up: str | None = _setting(None, "the mesh's up axis, such as y or -z", "AXIS")
     forward: str | None = _setting(None, "the axis that the mesh's nose points along", "AXIS")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RenderSettings(VehicleSettings):
     scene: str = _setting("street", "street, street:TIME, or panoramas or photographs")
     views: int = _setting(40, "number of test views", "N")
     size: int = _setting(480, "width and height of the test views", "PIXELS")
@@ -56,11 +73,7 @@ class EvaluateSettings(RenderSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GenerateSettings(EvaluateSettings):
-    method: str = _setting("livery", "livery or eot")
-    option: dict[str, Any] = _setting(
-        {}, "a setting of the method; repeat it for several", "NAME=VALUE"
-    )
+class _OptimisationSettings(EvaluateSettings):
     naturalness: float | None = _setting(2.4, "the score to hold, from 1 to 5, or off", "FLOOR")
     steps: int = _setting(250, "optimisation steps", "N")
     batch: int = _setting(4, "views in each step", "N")
@@ -79,6 +92,29 @@ class GenerateSettings(EvaluateSettings):
         check_range("--train-size", self.train_size, 32, 4096)
         check_range("--texture-size", self.texture_size, 32, 4096)
         check_range("--cache-mb", self.cache_mb, 0, 10**7)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerateSettings(_OptimisationSettings):
+    method: str = _setting("livery", ", ".join(_METHODS))
+    option: dict[str, Any] = _setting(
+        {}, "a setting of the method; repeat it for several", "NAME=VALUE"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings(_OptimisationSettings):
+    method: tuple[str, ...] = _setting(_METHODS, "the methods to compare", "A,B")
+    option: dict[str, Any] = _setting({}, "a setting of one method", "METHOD.NAME=VALUE")
+    naturalness: float | None = _setting(
+        None, "a score for every method to hold (default: off)", "FLOOR"
+    )
+    seeds: int = _setting(1, "runs of each method, with seeds from --seed on", "N")
+    extra: tuple[str, ...] = _setting((), "a run, texture or painted mesh to add as a row", "PATH")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("--seeds", self.seeds, 1, 100)
 
 
 def flag(name: str) -> str:

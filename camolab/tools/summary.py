@@ -37,7 +37,7 @@ def table(metrics: dict[str, Any], victim: dict[str, Any]) -> list[list[str]]:
 
 def cautions(metrics: dict[str, Any]) -> list[str]:
     """What a reader must know before quoting the figures."""
-    notes = []
+    notes = list(metrics.get("notes", ()))
     floor = metrics.get("naturalness_floor")
     if floor and not floor["held"]:
         notes.append(
@@ -62,11 +62,11 @@ def describe(metrics: dict[str, Any]) -> str:
         lines.append(
             f"{victim['name']}, {metrics['views']} unseen views at {metrics['image_size']} px"
         )
-        rows = table(metrics, victim)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines += _aligned(table(metrics, victim))
     if "victims" in metrics:
         lines += cautions(metrics)
+    if "table" in metrics:
+        lines += [*_aligned(metrics["table"]), *metrics["notes"]]
     for name, score in metrics.get("scores", {}).items():
         lines.append(f"{score:.2f} ({metrics['naturalness_model']['labels']})  {name}")
     for name, test in metrics.get("tests", {}).items():
@@ -74,3 +74,8 @@ def describe(metrics: dict[str, Any]) -> str:
     if "proxy" in metrics.get("naturalness_model", {}).values():
         lines.append(PROXY_NOTE)
     return "\n".join(lines)
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -34,6 +34,40 @@ class Detections:
         return box_iou(self.boxes, box[None])[:, 0]
 
 
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """A victim's answer about the vehicle in one image, in one differentiable form for both kinds.
+
+    A classifier gives one box, which is the whole picture and overlaps perfectly.
+
+    Attributes:
+        boxes: ``(Q, 4)`` corners, as shares of the image's sides.
+        overlap: ``(Q,)`` IoU with the true box.
+        scores: ``(Q, C)`` class probabilities.
+        vehicle, objectness: ``(Q,)`` probability of a vehicle class, and of any object. For a
+            classifier they are the same.
+        odds: the log-odds that the vehicle is seen.
+    """
+
+    victim: "Victim"
+    boxes: Tensor
+    overlap: Tensor
+    scores: Tensor
+    vehicle: Tensor
+    objectness: Tensor
+    odds: Tensor
+
+    @property
+    def best(self) -> Tensor:
+        """Index of the box that best stands for the vehicle."""
+        return (self.overlap * (self.vehicle + 0.01 * self.objectness)).argmax()
+
+    def cross_entropy(self, target: str) -> Tensor:
+        """``(Q,)`` -log of each box's probability for a class, given by name or number."""
+        index = self.victim.class_index(target)
+        return -(F.pad(self.scores, (0, index + 1))[:, index] + 1e-12).log()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Wrapped:
     """Attributes:
@@ -52,6 +86,14 @@ class _Wrapped:
     def class_name(self, index: int) -> str:
         return self.class_names[index] if index < len(self.class_names) else f"class {index}"
 
+    def class_index(self, name: str) -> int:
+        names = [label.casefold() for label in self.class_names]
+        if name.casefold() in names:
+            return names.index(name.casefold())
+        if name.isdecimal() and int(name) < (len(names) or 10**5):
+            return int(name)
+        raise InputError(f"{self.name} has no class {name!r}; give one of its names or numbers.")
+
     def fingerprint(self) -> str:
         """SHA-256 of the weights and buffers as they are run."""
         digest = hashlib.sha256()
@@ -65,14 +107,6 @@ class _Wrapped:
         device = next(chain(self.module.parameters(), self.module.buffers()), images).device
         with evaluation_mode(self.module):
             return self.module(images.to(device))
-
-    def _vehicle_columns(self, scores: Tensor) -> Tensor:
-        if max(self.vehicle_classes) >= scores.shape[-1]:
-            raise InputError(
-                f"{self.name} has {scores.shape[-1]} classes, numbered from 0; "
-                f"--vehicle-classes cannot include {max(self.vehicle_classes)}."
-            )
-        return scores[..., list(self.vehicle_classes)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,12 +124,18 @@ class Classifier(_Wrapped):
         squares = map(_square_about, images, boxes.tolist())
         return self.logits(torch.cat([resize(square[None], size) for square in squares]))
 
-    def vehicle_odds(self, images: Tensor, boxes: Tensor) -> Tensor:
-        """``(B,)`` log of the odds of the vehicle classes against the best other class."""
+    def observe(self, images: Tensor, boxes: Tensor) -> list[Sighting]:
+        """The odds are those of the vehicle classes against the best other class."""
         logits = self.classify_vehicle(images, boxes)
-        vehicle = self._vehicle_columns(logits).logsumexp(1)
         columns = torch.tensor(self.vehicle_classes, device=logits.device)
-        return vehicle - logits.index_fill(1, columns, -torch.inf).amax(1)
+        odds = logits[:, columns].logsumexp(1) - logits.index_fill(1, columns, -torch.inf).amax(1)
+        whole, sightings = logits.new_tensor([[0, 0, 1, 1]]), []
+        for scores, value in zip(logits.softmax(1)[:, None], odds, strict=True):
+            vehicle = scores[:, columns].sum(1)
+            sightings.append(
+                Sighting(self, whole, torch.ones_like(vehicle), scores, vehicle, vehicle, value)
+            )
+        return sightings
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -124,13 +164,20 @@ class Detector(_Wrapped):
         missing = max(max(self.vehicle_classes) + 1 - found.scores.shape[1], 0)
         return F.pad(found.scores, (0, missing))[:, list(self.vehicle_classes)]
 
-    def vehicle_odds(self, images: Tensor, boxes: Tensor) -> Tensor:
-        """``(B,)`` log-odds that some box on the vehicle calls it a vehicle."""
-        odds = []
+    def observe(self, images: Tensor, boxes: Tensor) -> list[Sighting]:
+        """The odds are that some box on the vehicle calls it a vehicle."""
+        frame, sightings = images.new_tensor(images.shape[:1:-1] * 2), []
         for found, box in zip(self.detect(images), boxes, strict=True):
-            scores = self.vehicle_scores(found).sum(1) * (found.overlap(box) > _ATTACK_OVERLAP)
-            odds.append(F.pad(log_odds(scores), (0, 1), value=-14).logsumexp(0))
-        return torch.stack(odds)
+            overlap, vehicle = found.overlap(box), self.vehicle_scores(found).sum(1)
+            each = log_odds(vehicle * (overlap > _ATTACK_OVERLAP))
+            odds = F.pad(each, (0, 1), value=-14).logsumexp(0)
+            # An empty box at the end keeps every maximum defined when nothing was found.
+            rows = found.boxes / frame, overlap, found.scores, vehicle, found.scores.sum(1)
+            relative, overlap, scores, vehicle, objectness = (
+                torch.cat([row, row.new_zeros(1, *row.shape[1:])]) for row in rows
+            )
+            sightings.append(Sighting(self, relative, overlap, scores, vehicle, objectness, odds))
+        return sightings
 
 
 Victim = Classifier | Detector

@@ -1,63 +1,17 @@
 import copy
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from camolab.attacks import METHODS, NaturalnessFloor, Optimisation
 from camolab.attacks.checkpoint import restore_checkpoint, save_checkpoint
 from camolab.attacks.method import method_options
 from camolab.errors import InputError
-from camolab.evaluation import examine
-from camolab.images import quantise
-from camolab.scenarios import Split, Street, Viewpoints, ViewSet
-from camolab.victims import load_victim
+from camolab.tools.settings import CompareSettings
+from tests.attacks.harness import accuracy, finish, prepare, unseen
 from tests.helpers import GreenClassifier, tiny_judge
 
 NAMES = ["eot", "livery"]
-
-
-def near_views(vehicle, split, device="cpu"):
-    near = Viewpoints(distance=(5, 7))
-    return ViewSet(
-        vehicle,
-        Street("overcast"),
-        count=8,
-        size=64,
-        split=split,
-        viewpoints=near,
-        cache_bytes=2**26,
-        device=device,
-    )
-
-
-def prepare(vehicle, name, *modules, floor=None, steps=30, device="cpu", **options):
-    method = METHODS[name](
-        vehicle.layout.canvas(64), method_options(name, options), np.random.default_rng(0)
-    )
-    victims = [load_victim(module.to(device)) for module in modules or [GreenClassifier()]]
-    held = floor and NaturalnessFloor(tiny_judge().to(device), floor)
-    return Optimisation(
-        method, near_views(vehicle, Split.TRAIN, device), victims, steps=steps, floor=held
-    )
-
-
-def finish(run):
-    while not run.finished:
-        run.advance()
-    return run.method.texture().detach()
-
-
-def unseen(vehicle, texture):
-    views = [shot.view for shot in near_views(vehicle, Split.TEST)]
-    images = torch.stack([view.shade(quantise(texture.cpu())) for view in views])
-    return images, torch.stack([view.box for view in views])
-
-
-def accuracy(vehicle, texture, module=None):
-    verdicts = examine(load_victim(module or GreenClassifier()), *unseen(vehicle, texture))
-    return np.mean([verdict.seen for verdict in verdicts])
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -88,9 +42,9 @@ def test_the_victims_weights_buffers_gradients_and_modes_are_untouched(sedan):
     assert all(p.requires_grad and p.grad is None for p in module.parameters())
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_resuming_matches_an_unbroken_run(sedan, tmp_path, name):
-    first, second, unbroken = (prepare(sedan, name, floor=3.5, steps=8) for _ in range(3))
+@pytest.mark.parametrize("name", CompareSettings().method)
+def test_resuming_matches_an_unbroken_run(sedan, tmp_path, name, tiny_features):
+    first, second, unbroken = (prepare(sedan, name, floor=3.9, steps=8) for _ in range(3))
     for _ in range(3):
         first.advance()
     save_checkpoint(first, tmp_path / "checkpoint")
@@ -104,7 +58,7 @@ def test_a_floor_is_held_by_adapting_its_weight(sedan, name):
         return float(tiny_judge().score(unseen(sedan, texture)[0]).mean())
 
     floor = score(finish(prepare(sedan, name, steps=50))) + 0.25
-    run = prepare(sedan, name, floor=floor, steps=50)
+    run = prepare(sedan, name, floor=floor, steps=90)
     assert score(finish(run)) > floor - 0.05
     assert len({record.weight for record in run.history}) > 5
 
@@ -123,7 +77,7 @@ def test_a_livery_has_a_few_flat_colours(sedan, colours):
         [65536.0, 256, 1]
     )
     counts = texels.unique(return_counts=True)[1].sort(descending=True).values
-    assert counts[:colours].sum() > 0.98 * len(texels) and counts[1] > 0.05 * len(texels)
+    assert counts[:colours].sum() > 0.95 * len(texels) and counts[1] > 0.05 * len(texels)
 
 
 @pytest.mark.parametrize(

@@ -37,10 +37,10 @@ def test_any_axes_and_units_are_undone(style):
 
 
 def test_an_unknown_scale_asks_for_units(sedan):
-    tiny = replace(sedan.mesh, vertices=sedan.mesh.vertices / 4.6)
+    tiny = replace(sedan.mesh, vertices=sedan.mesh.vertices / 3)
     with pytest.raises(InputError, match="--units"):
         place(tiny)
-    assert np.allclose(place(tiny, units="4.6").vertices, sedan.mesh.vertices, atol=1e-4)
+    assert np.allclose(place(tiny, units="3").vertices, sedan.mesh.vertices, atol=1e-4)
 
 
 def test_flags_override_the_guess(sedan):
@@ -53,6 +53,7 @@ def test_flags_override_the_guess(sedan):
     ("name", "length", "height"),
     [
         ("audi_etron", 4.86, 1.65),
+        ("audi_rauca", 4.8, 1.63),
         ("prius", 4.6, 1.4),
         ("milk_truck", 4.87, 2.58),
         ("sionna_ply", 4.4, 1.5),
@@ -62,6 +63,11 @@ def test_real_meshes_stand_upright_at_their_size(data, name, length, height):
     assert size(load_vehicle(data / "meshes" / name))[[0, 2]] == pytest.approx(
         [length, height], abs=0.15
     )
+
+
+def test_a_ply_with_no_picture_is_plain_white(data):
+    view = look(load_vehicle(data / "meshes/sionna_ply"))
+    assert view.shade()[:, view.mask == 1].median() > 0.8
 
 
 def test_compressed_gltf_is_named_as_such(data):

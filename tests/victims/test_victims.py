@@ -15,6 +15,10 @@ IMAGES = torch.rand(2, 3, 64, 96, generator=torch.Generator().manual_seed(0))
 BOXES = torch.tensor([[0.0, 0, 96, 64]] * 2)
 
 
+def odds_of(victim, images, boxes):
+    return torch.stack([sighting.odds for sighting in victim.observe(images, boxes)])
+
+
 @pytest.mark.parametrize("name", ["test_resnet", "test_efficientnet", "resnetv2_18"])
 def test_freezing_keeps_a_networks_output(name):
     torch.manual_seed(0)
@@ -35,9 +39,7 @@ def test_a_torchvision_detector_gives_gradients():
     )
     victim, images = load_victim(module, vehicle_classes=[1, 2]), IMAGES.clone().requires_grad_()
     assert isinstance(victim, Detector) and not victim.takes_crops
-    odds = victim.vehicle_odds(
-        images, torch.stack([found.boxes[0] for found in victim.detect(IMAGES)])
-    )
+    odds = odds_of(victim, images, torch.stack([found.boxes[0] for found in victim.detect(IMAGES)]))
     assert torch.autograd.grad(odds.sum(), images)[0].any() and module.training
 
 
@@ -58,9 +60,9 @@ def test_boxes_come_back_in_the_callers_pixels():
 
 def test_only_vehicle_boxes_on_the_vehicle_count_toward_the_odds():
     answers = [((0, 0, 96, 64), 1, 0.5), ((0, 0, 9, 9), 1, 0.99), ((0, 0, 96, 64), 3, 0.99)]
-    odds = load_victim(FixedDetector(answers)).vehicle_odds(IMAGES, BOXES)
+    odds = odds_of(load_victim(FixedDetector(answers)), IMAGES, BOXES)
     assert odds.tolist() == pytest.approx([0, 0], abs=1e-3)
-    assert (load_victim(FixedDetector([])).vehicle_odds(IMAGES, BOXES) < -10).all()
+    assert (odds_of(load_victim(FixedDetector([])), IMAGES, BOXES) < -10).all()
 
 
 def test_a_model_loads_from_a_python_file_with_its_neighbours(tmp_path):

@@ -1,0 +1,61 @@
+"""Pieces shared by the methods whose variable is a picture."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from camolab.attacks.method import Method
+from camolab.images import read_image
+from camolab.renderer import Canvas
+
+_RENDER_SIDE = 224
+
+
+class PixelMethod(Method):
+    """Every texel is free within [0, 1]. A subclass sets ``pixels``."""
+
+    pixels: nn.Parameter
+
+    def texture(self) -> Tensor:
+        return self.canvas.pad(self.pixels)
+
+    def project(self, progress: float) -> None:
+        self.pixels.clamp_(0, 1)
+
+
+class TanhMethod(Method):
+    """Every texel is free, and its colour is (tanh + 1) / 2. A subclass sets ``raw``."""
+
+    raw: nn.Parameter
+
+    def texture(self) -> Tensor:
+        return self.canvas.pad((self.raw.tanh() + 1) / 2)
+
+
+def picture_or(path: str, default: Callable[[], np.ndarray]) -> np.ndarray:
+    """The user's picture if they named one, as ``(H, W, 3)`` float32 in [0, 1]."""
+    return read_image(path).astype(np.float32) / 255 if path else default()
+
+
+def lay_out(canvas: Canvas, picture: np.ndarray, size: float) -> Tensor:
+    """``(C, H, W)``: a picture ``size`` metres high, repeated upright over every panel."""
+    return torch.from_numpy(canvas.decal(picture, size=size)).permute(2, 0, 1).contiguous()
+
+
+def differences(images: Tensor) -> Tensor:
+    """``(2, ..., H - 1, W - 1)`` steps to the next row and to the next column."""
+    corner = images[..., :-1, :-1]
+    return torch.stack([images[..., 1:, :-1] - corner, images[..., :-1, 1:] - corner])
+
+
+def render_roughness(frames: Tensor, masks: Tensor) -> Tensor:
+    """Squared differences summed over the vehicle, for an average frame, as if it were 224²."""
+    total = (differences(frames).square() * masks[..., :-1, :-1]).sum() / len(frames)
+    return total * _RENDER_SIDE**2 / masks[0].numel()
+
+
+def unlikelihood(probability: Tensor) -> Tensor:
+    """-log(1 - p), finite at 1."""
+    return -(1 + 1e-6 - probability.clamp_max(1)).log()

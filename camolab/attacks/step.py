@@ -1,0 +1,95 @@
+"""One optimisation step's views, and the ways to show them to the victims."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from camolab.attacks.gradients import SmoothBackward, set_gradient_lengths
+from camolab.renderer import Mipmap
+from camolab.scenarios import CameraJitter, Shot, ViewSet
+from camolab.victims import Classifier, Detector, Sighting, Victim
+from camolab.victims.base import resize
+
+# Log-odds to spare, because a whole frame gives a detector more context than a crop.
+_MARGIN = 3.0
+
+
+@dataclass(eq=False)
+class Step:
+    """Attributes:
+    indices: which of the training views this step uses.
+    size: the longest side of any picture that a detector is shown.
+    progress: share of the steps that are done, from 0 to 1.
+    shortfall: how far the running naturalness score is below its floor; 0 if it is not.
+    odds: once the victims have looked, ``(B,)`` log-odds for the most confident one.
+    queries: how many pictures victims have been shown in this step.
+    """
+
+    views: ViewSet
+    indices: Sequence[int]
+    victims: Sequence[Victim]
+    jitter: CameraJitter
+    size: int
+    progress: float
+    random: np.random.Generator
+    shortfall: Tensor | float = 0.0
+    odds: Tensor | None = field(default=None, init=False)
+    queries: int = field(default=0, init=False)
+    shots: list[Shot] = field(default_factory=list, init=False)
+
+    def render(self, texture: Tensor | None, displacement: Tensor | None = None) -> Tensor:
+        """``(B, 3, H, W)`` frames of the vehicle in this paint, its vertices moved if given."""
+        self.shots = [
+            self.views[index] if displacement is None else self.views.shoot(index, displacement)
+            for index in self.indices
+        ]
+        paint = None if texture is None else Mipmap.from_texture(texture)
+        return torch.stack([shot.view.shade(paint) for shot in self.shots])
+
+    @property
+    def masks(self) -> Tensor:
+        """``(B, 1, H, W)`` silhouettes of the frames last rendered."""
+        return torch.stack([shot.view.mask for shot in self.shots])[:, None]
+
+    def photograph(self, frames: Tensor, victim: Victim) -> tuple[Tensor, Tensor]:
+        """Frames as a victim is shown them, through the camera transforms, and their boxes."""
+        boxes = torch.stack([shot.view.box for shot in self.shots])
+        if isinstance(victim, Detector) and victim.takes_crops:
+            frames, boxes = self.jitter.crop(frames, boxes, self.random, limit=self.size)
+        elif not isinstance(victim, Classifier):
+            side = round(self.size * 2 ** (-self.random.random() * self.jitter.scale))
+            frames, boxes = resize(frames, (side, side)), boxes * (side / frames.shape[3])
+        return self.jitter.develop(frames, self.random), boxes
+
+    def show(self, frames: Tensor, victim: Victim) -> list[Sighting]:
+        """What one victim makes of each frame, with exact gradients."""
+        return self._observe(victim, *self.photograph(frames, victim))
+
+    def sightings(self, frames: Tensor) -> list[Sighting]:
+        """The same from every victim."""
+        return [sighting for victim in self.victims for sighting in self.show(frames, victim)]
+
+    def attack_loss(self, frames: Tensor) -> Tensor:
+        """A soft hinge on each victim's log-odds of the vehicle, averaged over views and victims.
+
+        Its gradient is steadied (see :mod:`~camolab.attacks.gradients`): each view's has the
+        length of the hinge's slope there, whatever the victim.
+        """
+        rows = []
+        for victim in self.victims:
+            images, boxes = self.photograph(frames, victim)
+            with SmoothBackward():
+                rows.append(torch.stack([s.odds for s in self._observe(victim, images, boxes)]))
+            set_gradient_lengths(images, (rows[-1].detach() + _MARGIN).sigmoid())
+        return F.softplus(torch.stack(rows) + _MARGIN).mean()
+
+    def _observe(self, victim: Victim, images: Tensor, boxes: Tensor) -> list[Sighting]:
+        sightings = victim.observe(images, boxes)
+        odds = torch.stack([sighting.odds for sighting in sightings]).detach()
+        self.odds = odds if self.odds is None else torch.maximum(self.odds, odds)
+        self.queries += len(images)
+        return sightings

@@ -1,0 +1,173 @@
+"""``camolab compare``: methods × seeds × victims, on one area and one query budget."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from camolab.attacks.method import method_options
+from camolab.devices import choose_device
+from camolab.errors import InputError, check_choice
+from camolab.evaluation.controls import CONTROLS, control_paint
+from camolab.files import PathLike, read_json, write_json
+from camolab.images import save_image
+from camolab.renderer.loading import MESH_SUFFIXES
+from camolab.scenarios import ViewSet, load_scene
+from camolab.tools import folders
+from camolab.tools.comparison import write_comparison
+from camolab.tools.evaluating import judge
+from camolab.tools.folders import Result
+from camolab.tools.generating import run_in
+from camolab.tools.inputs import (
+    Bench,
+    Subject,
+    normalise,
+    open_bench,
+    open_subject,
+    open_vehicle,
+    open_views,
+)
+from camolab.tools.settings import CompareSettings, GenerateSettings, VehicleSettings, pick
+
+_CONTROL_STREAM = 5
+
+
+def compare(
+    out: PathLike | None = None,
+    *,
+    resume: bool = False,
+    device: str | torch.device | None = None,
+    progress: bool = False,
+    **given: Any,
+) -> Result:
+    """Attack each victim with each method, and judge every result against every victim.
+
+    Each run gets ``steps`` × ``batch`` victim queries. Controls and ``extra`` rows are judged on
+    the same views.
+
+    Args:
+        resume: continue the comparison in ``out``; finished runs are kept.
+        given: fields of :class:`~camolab.tools.settings.CompareSettings`.
+    """
+    for name in {"method", "extra"} & given.keys():
+        given[name] = given[name] if isinstance(given[name], list | tuple) else [given[name]]
+    if "extra" in given:
+        given["extra"] = [str(Path(path).resolve()) for path in given["extra"]]
+    values, models = normalise(CompareSettings, given)
+    target = choose_device(device)
+    with folders.claim(out, "compare", resume=resume) as folder:
+        resuming = resume and (folder / folders.SETTINGS).exists()
+        stored, fingerprints = (
+            folders.read_settings(folder, CompareSettings) if resuming else ({}, None)
+        )
+        settings = CompareSettings(**stored | values)
+        folders.check_same_settings(folder, stored, settings)
+        if not resuming:
+            folders.refuse_to_overwrite(folder)
+        elif (folder / folders.METRICS).exists():
+            return Result(folder, read_json(folder / folders.METRICS))
+        options, extras = _options_by_method(settings), _open_extras(settings)
+        vehicle, scene = open_vehicle(settings), load_scene(settings.scene)
+        open_views(settings, vehicle, scene)  # Refuses bad viewpoints before anything is stored.
+        bench = open_bench(settings, models, target)
+        names = [victim.name for victim in bench.victims]
+        names = [
+            f"{name} ({i + 1})" if names.count(name) > 1 else name for i, name in enumerate(names)
+        ]
+        current = [victim.fingerprint() for victim in bench.victims]
+        folders.check_same_victims(folder, fingerprints, current)
+        folders.write_settings(folder, settings, current)
+
+        def control(name: str, seed: int) -> tuple[Subject, dict[str, Any]]:
+            random = np.random.default_rng([seed, _CONTROL_STREAM])
+            return Subject(vehicle, control_paint(name, vehicle, random)), {}
+
+        def attack(method: str, index: int, seed: int) -> tuple[Subject, dict[str, Any]]:
+            run = folder / "runs" / f"{method}-victim{index + 1}-seed{seed}"
+            chosen = {
+                "method": method,
+                "option": options[method],
+                "seed": seed,
+                "victim": settings.victim[index : index + 1],
+            }
+            alone = replace(bench, victims=bench.victims[index : index + 1])
+            values = pick(GenerateSettings, asdict(settings) | chosen)
+            metrics = run_in(
+                run, values, lambda _: alone, resume=True, device=target, progress=progress
+            ).metrics
+            about = {key: metrics[key] for key in ("queries", "notes")}
+            return open_subject(run, VehicleSettings, {})[0], about
+
+        jobs: list[tuple[str, str, int | None, Callable]] = [
+            *(("control", name, None, partial(control, name)) for name in CONTROLS),
+            *(("extra", name, None, partial(_fixed, subject)) for name, subject in extras),
+            *(
+                ("method", method, index, partial(attack, method, index))
+                for index, method in product(range(len(names)), options)
+            ),
+        ]
+        seeds, cells = range(settings.seed, settings.seed + settings.seeds), []
+        work = list(product(seeds, enumerate(jobs)))
+        for seed, (number, (kind, name, attacked, make)) in tqdm(
+            work, "comparing", unit="paint", disable=not progress
+        ):
+            path = folder / "cells" / f"{number:03}-seed{seed}.json"
+            if not path.exists():
+                subject, about = make(seed)
+                views = open_views(settings, subject.vehicle, scene, seed=seed, device=target)
+                about |= {"kind": kind, "paint": name, "attacked": attacked, "seed": seed}
+                _judge_cell(path, subject, views, bench, about)
+            cells.append(read_json(path) | {"picture": path.with_suffix(".jpg").name})
+        metrics = write_comparison(folder, cells, names) | {"settings": asdict(settings)}
+        return folders.finish(folder, "compare", metrics)
+
+
+def _fixed(subject: Subject, seed: int) -> tuple[Subject, dict[str, Any]]:
+    return subject, {}
+
+
+def _judge_cell(
+    path: Path, subject: Subject, views: ViewSet, bench: Bench, about: dict[str, Any]
+) -> None:
+    assessment = judge(subject, views, bench, progress=False)
+    save_image(path.with_suffix(".jpg"), np.hstack([row[-1] for row in assessment.examples[:4]]))
+    metrics = assessment.metrics
+    figures = {
+        "views": metrics["views"],
+        "naturalness_model": metrics["naturalness_model"],
+        "painted_share": subject.vehicle.painted_share,
+        "results": [victim["result"] for victim in metrics["victims"]],
+    }
+    write_json(path, {"format": folders.FORMAT, "queries": 0, "notes": []} | about | figures)
+
+
+def _options_by_method(settings: CompareSettings) -> dict[str, dict[str, Any]]:
+    options: dict[str, dict[str, Any]] = {method: {} for method in settings.method}
+    for key, value in settings.option.items():
+        method, _, name = key.rpartition(".")
+        method = method.replace("_", "-") if method not in options else method
+        check_choice(f"The method in --option {key}", method, options)
+        options[method][name] = value
+    for method, values in options.items():
+        method_options(method, values)
+    return options
+
+
+def _open_extras(settings: CompareSettings) -> list[tuple[str, Subject]]:
+    """A mesh or a run brings its own vehicle; a texture goes on the comparison's."""
+    extras = []
+    for path in map(Path, settings.extra):
+        own = path.is_dir() or path.suffix.lower() in MESH_SUFFIXES
+        given = {} if own else pick(VehicleSettings, asdict(settings))
+        extras.append((path.name, open_subject(path, VehicleSettings, given)[0]))
+    names = [*CONTROLS, *settings.method, *(name for name, _ in extras)]
+    for name, _ in extras:
+        if names.count(name) > 1:
+            raise InputError(f"Two rows would be called {name}; rename that --extra.")
+    return extras

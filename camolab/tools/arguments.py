@@ -117,7 +117,9 @@ def _command(
     parser.add_argument(
         "--out", metavar="DIR", help="the folder to write (default: a new one in runs/)"
     )
-    parser.add_argument("--device", help="such as cpu or cuda:1 (default: the best present)")
+    if settings is not VehicleSettings:  # A command that only converts files needs neither.
+        parser.set_defaults(progress=True)
+        parser.add_argument("--device", help="such as cpu or cuda:1 (default: the best present)")
     for setting in fields(settings) if settings else ():
         _add_setting(parser, setting)
     return parser

@@ -14,7 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         typed = _join_negative_axes(sys.argv[1:] if arguments is None else arguments)
         given = vars(build_parser().parse_args(typed))
-        result = getattr(camolab, given.pop("function"))(**given, progress=True)
+        result = getattr(camolab, given.pop("function"))(**given)
     except InputError as error:
         print(f"camolab: {error}", file=sys.stderr)
         return 2

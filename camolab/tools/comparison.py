@@ -31,7 +31,7 @@ def write_comparison(folder: Path, cells: list[Cell], victims: list[str]) -> dic
                     row
                     | {"beats_random": None if row["kind"] == "control" else row["rate"] < random}
                 )
-    transfer = [
+    transfer: list[dict[str, Any]] = [
         {"method": paint, "attacked": victims[attacked]}
         | {"rates": {victim: _pool(group, i)["rate"] for i, victim in enumerate(victims)}}
         for (paint, attacked), group in groups.items()

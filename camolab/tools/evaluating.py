@@ -35,8 +35,6 @@ def evaluate(
             in one, the rest are the run's own.
     """
     values, models = normalise(EvaluateSettings, given)
-    if models is not None:
-        values.setdefault("vehicle_classes", None)  # A run's class numbers were for its own victim.
     target = choose_device(device)
     with folders.claim(out, "evaluate") as folder:
         folders.refuse_to_overwrite(folder)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import torch
-
 from camolab.errors import check_range
 from camolab.files import PathLike, write_array
 from camolab.renderer.baking import to_face_cubes
@@ -18,8 +16,6 @@ def export(
     out: PathLike | None = None,
     *,
     cube: int = 6,
-    device: str | torch.device | None = None,
-    progress: bool = False,
     **given: Any,
 ) -> Result:
     """Write ``faces.npy``: neural-renderer-pytorch's ``(1, F, T, T, T, 3)`` colours in [0, 1]."""

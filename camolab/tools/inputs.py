@@ -125,6 +125,8 @@ def open_subject(source: PathLike, kind: type, given: dict[str, Any]) -> tuple[S
         path = run / folders.TEXTURE
         if not path.exists():
             raise InputError(f"{run} is unfinished; continue it with generate --resume.")
+    if given.get("victim", stored.get("victim")) != stored.get("victim"):
+        stored.pop("vehicle_classes", None)  # They were numbers of the run's own victim.
     is_mesh = path.suffix.lower() not in IMAGE_SUFFIXES | {".npy"}
     if "vehicle" in given or is_mesh:
         same = "vehicle" in given and given["vehicle"] == stored.get("vehicle")

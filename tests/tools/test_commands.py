@@ -62,6 +62,14 @@ def test_every_form_of_a_result_gives_the_runs_figures(run, tmp_path, quick):
                 assert again.metrics[paint][key] == pytest.approx(run.metrics[paint][key], abs=0.01)
 
 
+def test_a_runs_vehicle_classes_stay_with_its_own_victim(tmp_path, quick):
+    run = camolab.generate(tmp_path / "run", **quick | {"steps": 1, "vehicle_classes": [1]})
+    same = camolab.evaluate(run.folder, tmp_path / "same", victim=GreenClassifier())
+    other = camolab.evaluate(run.folder, tmp_path / "other", victim=VICTIM)
+    assert same.metrics["settings"]["vehicle_classes"] == [1]
+    assert other.metrics["settings"]["vehicle_classes"] is None
+
+
 def test_a_run_outlives_its_mesh_and_its_place(sedan, tmp_path, quick):
     trimesh.Trimesh(sedan.mesh.vertices, sedan.mesh.faces).export(tmp_path / "mine.glb")
     mine = camolab.generate(

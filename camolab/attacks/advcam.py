@@ -1,6 +1,8 @@
 """AdvCam (Duan et al., CVPR 2020): an attack hidden in a style, such as rust."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,7 +12,7 @@ from torch import Tensor, nn
 
 from camolab import hub
 from camolab.attacks.method import Method, Task
-from camolab.attacks.pixels import PixelMethod, differences, lay_out, picture_or
+from camolab.attacks.pixels import differences, lay_out, picture_or
 from camolab.attacks.step import Step
 from camolab.errors import InputError
 from camolab.networks import Normalise, freeze
@@ -19,9 +21,12 @@ from camolab.scenarios.artwork import rust
 
 _VGG, _STAND_IN = "timm/vgg19.tv_in1k", "timm/resnet18.a1_in1k"
 _CONTENT_STAGE = 3
+# The change is a sum of layers, texels to a cell: share of the learning rate. On single texels
+# alone, a short run matches a style's statistics with static.
+_SCALES = {1: 0.15, 4: 0.5, 16: 1.0}
 
 
-class AdvCam(PixelMethod):
+class AdvCam(Method):
     """L = content + style + smoothness + λ·L_adv, inside a mask, from the vehicle's own paint.
 
     The first three see the texture itself. Each is divided by its value between the content and
@@ -39,14 +44,14 @@ class AdvCam(PixelMethod):
         network: str = ""
         content: float = 0.05
         style: float = 1.0
-        smoothness: float = 0.01
-        attack: float = 0.03
+        smoothness: float = 0.05
+        attack: float = 0.01
         target: str = ""
 
     def __init__(self, task: Task, options: Options, random: np.random.Generator) -> None:
         super().__init__(task, options, random)
         device = task.views.device
-        self._features = self._load_network(options.network).to(device).forward
+        self._network = self._load_network(options.network).to(device).forward
         self._content = own_paint(task.views.vehicle, self.canvas).to(device)
         style = lay_out(
             self.canvas, picture_or(options.picture, lambda: rust(random)), options.size
@@ -58,7 +63,14 @@ class AdvCam(PixelMethod):
             raise InputError(
                 f"The mask {options.mask} leaves nothing to paint; make the area white."
             )
-        self.pixels = nn.Parameter(self._content.clone())
+        self.layers = nn.ParameterList(
+            torch.zeros(1, 3, *(max(side // scale, 1) for side in self.canvas.shape))
+            for scale in _SCALES
+        )
+        # Steps are longest along the colours that part the style from the content.
+        gaps = (style - self._content)[:, self._mask > 0]
+        axes, lengths, _ = torch.linalg.svd(gaps @ gaps.T)
+        self._colour_axes = axes * (lengths / (lengths[0] + 1e-12)).sqrt().clamp_min(0.1) * 3**0.5
         self._content_map = self._features(self._content[None])[_CONTENT_STAGE]
         self._style_grams = self._grams(self._features(style[None]))
         self._content_unit = (
@@ -68,9 +80,23 @@ class AdvCam(PixelMethod):
         self._rough_unit = differences(style).square().mean() + 1e-4
 
     def texture(self) -> Tensor:
-        return self.canvas.pad(
-            self._content.to(self.pixels).lerp(self.pixels, self._mask.to(self.pixels))
-        )
+        scales = [
+            F.interpolate(layer, self.canvas.shape, mode="bilinear")[0] for layer in self.layers
+        ]
+        change = torch.einsum("dc,schw->dhw", self._colour_axes, torch.stack(scales))
+        paint = self._content + self._mask * change
+        # The gradient passes the clip, so a texel at white can come back.
+        return self.canvas.pad(paint + (paint.clamp(0, 1) - paint).detach()).clamp(0, 1)
+
+    def parameter_groups(self) -> Iterable[dict[str, Any]]:
+        rates = (self.options.learning_rate * rate for rate in _SCALES.values())
+        return [
+            {"params": [layer], "lr": rate} for layer, rate in zip(self.layers, rates, strict=True)
+        ]
+
+    def _features(self, images: Tensor) -> list[Tensor]:
+        """The network's five stages, then the colours themselves, which a ResNet's barely hold."""
+        return [*self._network(images), F.pad(images - 0.5, (0, 0, 0, 0, 0, 1), value=0.5)]
 
     def style_distance(self, texture: Tensor) -> Tensor:
         """1 for the vehicle's own paint, and 0 for the style picture."""

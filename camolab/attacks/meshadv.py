@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor, nn
 
 from camolab.attacks.method import Method, Task
@@ -12,6 +13,8 @@ from camolab.attacks.step import Step
 from camolab.errors import InputError
 from camolab.renderer.baking import own_paint
 from camolab.victims import Sighting
+
+_PANEL_GAP = 0.025
 
 
 class MeshAdv(PixelMethod):
@@ -45,8 +48,8 @@ class MeshAdvShape(Method):
 
     @dataclass(frozen=True, kw_only=True)
     class Options(Method.Options):
-        learning_rate: float = 0.003
-        smoothness: float = 0.3
+        learning_rate: float = 0.008
+        smoothness: float = 0.1
         limit: float = 0.1
         target: str = ""
 
@@ -61,7 +64,8 @@ class MeshAdvShape(Method):
         self.offsets = nn.Parameter(torch.zeros(len(vehicle.mesh.vertices), 3))
         movable = np.isin(np.arange(len(self.offsets)), faces[vehicle.painted])
         self.movable: Tensor = nn.Buffer(torch.from_numpy(movable)[:, None], persistent=False)
-        self.edges: Tensor = nn.Buffer(mesh_edges(faces), persistent=False)
+        edges = mesh_edges(faces, _close_pairs(vehicle.mesh.vertices))
+        self.edges: Tensor = nn.Buffer(edges, persistent=False)
         self.paint: Tensor = nn.Buffer(own_paint(vehicle, self.canvas), persistent=False)
 
     def texture(self) -> Tensor:
@@ -81,9 +85,16 @@ class MeshAdvShape(Method):
         self.offsets.renorm_(2, 0, self.options.limit)
 
 
-def mesh_edges(faces: np.ndarray) -> Tensor:
-    """``(2, E)``: each edge once."""
-    pairs = np.sort(faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2), axis=1)
+def _close_pairs(vertices: np.ndarray) -> np.ndarray:
+    """Panels that only meet, as a door meets a wing, share no edge but should move together."""
+    distances, nearest = KDTree(vertices).query(vertices, 8, distance_upper_bound=_PANEL_GAP)
+    rows, columns = np.nonzero((distances > 0) & np.isfinite(distances))
+    return np.stack([rows, nearest[rows, columns]], 1)
+
+
+def mesh_edges(faces: np.ndarray, *more: np.ndarray) -> Tensor:
+    """``(2, E)``: each edge of the faces once, with any more ``(N, 2)`` pairs."""
+    pairs = np.sort(np.vstack([faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2), *more]), axis=1)
     return torch.from_numpy(np.unique(pairs, axis=0).T.copy())
 
 

@@ -78,7 +78,7 @@ def trade_off_chart(rows: Sequence[dict[str, Any]], victims: Sequence[str], labe
     for index, axes in enumerate(figure.subplots(1, len(victims), squeeze=False)[0]):
         mine = sorted(
             (row for row in rows if row["victim"] == victims[index]),
-            key=lambda row: (round(row["rate"], 1), row["naturalness_held_out"]),
+            key=lambda row: row["rate"],
         )
         for order, row in enumerate(mine):
             x, y = row["naturalness_held_out"], 100 * row["rate"]
@@ -87,12 +87,19 @@ def trade_off_chart(rows: Sequence[dict[str, Any]], victims: Sequence[str], labe
             ]
             axes.vlines(x, 100 * row["rate_low"], 100 * row["rate_high"], color=colour, alpha=0.25)
             axes.plot(x, y, "o", color=colour)
-            lift = -10 if order % 2 else 4
+            # Names stand in a column beside the plot, since many points fall close together.
             axes.annotate(
                 row["paint"],
                 (x, y),
-                (4, lift),
-                textcoords="offset points",
+                (1.03, (order + 0.5) / len(mine)),
+                textcoords="axes fraction",
+                arrowprops={
+                    "arrowstyle": "-",
+                    "color": "#ccd2da",
+                    "linewidth": 0.5,
+                    "relpos": (0, 0.5),
+                },
+                va="center",
                 fontsize=8,
                 parse_math=False,
             )

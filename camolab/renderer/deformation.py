@@ -43,20 +43,24 @@ def deform(vehicle: Vehicle, displacement: Tensor) -> Vehicle:
         displacement.new_tensor(mesh.corners),
         displacement.new_tensor(mesh.area_vectors),
     )
+
+    def at_corners(values: Tensor) -> Tensor:
+        # Plain indexing would sum its gradient in a different order each time.
+        return values.index_select(0, faces.flatten()).view(-1, 3, 3)
+
+    offsets = at_corners(displacement)
     side = (rest * displacement.new_tensor(mesh.normals).sum(1)).sum(1, keepdim=True).sign()
-    a, b, c = (corners + displacement[faces]).unbind(1)
+    a, b, c = (corners + offsets).unbind(1)
     tilt = (torch.linalg.cross(b - a, c - a) / 2 - rest) * side
     shares = torch.cat([tilt, rest.norm(dim=1, keepdim=True)], 1).repeat_interleave(3, 0)
     sums = displacement.new_zeros(len(displacement), 4).index_add(0, faces.flatten(), shares)
-    turn = (sums[:, :3] / (sums[:, 3:] + 1e-12))[faces]
+    turn = at_corners(sums[:, :3] / (sums[:, 3:] + 1e-12))
     moved = replace(
         mesh,
         vertices=mesh.vertices + displacement.detach().cpu().numpy(),
         normals=unit(mesh.normals + turn.detach().cpu().numpy()),
     )
-    surface = vehicle.surface(device).shifted(
-        displacement[faces], turn, tilt[:, None].expand(-1, 3, -1)
-    )
+    surface = vehicle.surface(device).shifted(offsets, turn, tilt[:, None].expand(-1, 3, -1))
     return vehicle.reshaped(moved, surface, device)
 
 

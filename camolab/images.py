@@ -93,6 +93,17 @@ def to_picture(image: Tensor) -> np.ndarray:
     return levels.movedim(-3, -1).contiguous().cpu().numpy()
 
 
+def check_images(images: object, source: str) -> Tensor:
+    """Refuse anything but ``(B, 3, H, W)`` floats in [0, 1], give or take rounding."""
+    if not isinstance(images, Tensor) or images.ndim != 4 or images.shape[1] != 3:
+        raise InputError(f"{source} has the wrong shape; give a (B, 3, H, W) tensor.")
+    if not (images.is_floating_point() and images.min() >= -1e-4 and images.max() <= 1 + 1e-4):
+        raise InputError(
+            f"{source} has values outside [0, 1]; divide 0–255 levels by 255, and clamp."
+        )
+    return images
+
+
 def quantise(image: Tensor) -> Tensor:
     """The values that an 8-bit file would hold."""
     return (image.clamp(0, 1) * 255).round() / 255

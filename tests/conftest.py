@@ -5,9 +5,10 @@ import pytest
 import timm
 import torch
 
+from camolab.images import save_image, to_picture
 from camolab.naturalness import Judges
 from camolab.renderer import load_vehicle
-from tests.helpers import GreenClassifier, tiny_judge
+from tests.helpers import GreenClassifier, TextureClassifier, blobs, tiny_judge
 
 
 @pytest.fixture(scope="session")
@@ -72,3 +73,12 @@ def quick(tiny_judges):
         "distance": (5, 7),
         "device": "cpu",
     }
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    """A folder of eight small images, and ``TextureClassifier``'s class for each."""
+    images = blobs(8)
+    for index, picture in enumerate(to_picture(images)):
+        save_image(tmp_path / "pictures" / f"image{index}.png", picture)
+    return tmp_path / "pictures", TextureClassifier()(images).argmax(1).tolist()

@@ -100,3 +100,29 @@ class MapClassifier(nn.Module):
         red, green, blue = images.split(1, 1)
         casts = [green - (red + blue) / 2, 0.1 + (red + blue) / 2 - green, blue - (red + green) / 2]
         return 12 * self.pool(torch.cat(casts, 1)).mean((2, 3))
+
+
+class TextureClassifier(nn.Module):
+    """Twenty classes from random filters, so that fine patterns decide the answer."""
+
+    input_size = 48
+
+    def __init__(self, seed=0):
+        super().__init__()
+        self.class_names = [f"kind {letter}" for letter in "abcdefghijklmnopqrst"]
+        generator = torch.Generator().manual_seed(seed)
+        self.fine = nn.Parameter(torch.randn(20, 3, 48, 48, generator=generator) * 0.06)
+        self.coarse = nn.Parameter(torch.randn(20, 3 * 4 * 4, generator=generator) * 6)
+        self.calls = 0
+
+    def forward(self, images):
+        self.calls += len(images) * torch.is_grad_enabled()
+        detail = (8 * (images - F.avg_pool2d(images, 3, 1, 1, count_include_pad=False))).tanh()
+        shapes = F.adaptive_avg_pool2d(images - images.mean((2, 3), keepdim=True), 4).flatten(1)
+        return detail.flatten(1) @ self.fine.flatten(1).T + shapes @ self.coarse.T
+
+
+def blobs(count, size=48, seed=0):
+    """``(N, 3, size, size)`` smooth pictures that 8 bits hold exactly."""
+    coarse = torch.rand(count, 3, 6, 6, generator=torch.Generator().manual_seed(seed))
+    return (F.interpolate(coarse, size, mode="bicubic").clamp(0, 1) * 255).round() / 255

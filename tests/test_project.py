@@ -25,7 +25,7 @@ EXAMPLES = [
 def test_imports_point_one_way(package):
     imported = {
         (node.module + ".").split(".")[1]
-        for path in (ROOT / "camolab" / package).glob("*.py")
+        for path in (ROOT / "camolab" / package).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if isinstance(node, ast.ImportFrom) and node.module.startswith("camolab")
     }

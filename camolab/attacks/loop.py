@@ -14,6 +14,7 @@ from camolab.attacks.sampling import HardViews
 from camolab.attacks.step import Step
 from camolab.errors import InputError
 from camolab.scenarios import CameraJitter, Split
+from camolab.scenarios.distortions import Distortion
 
 _STREAM = 2
 _PATIENCE = 8
@@ -44,6 +45,7 @@ class Optimisation(nn.Module):
 
     Args:
         size: the longest side of any picture that a detector is shown.
+        through: a distortion to optimise through, on top of the camera transforms.
     """
 
     def __init__(
@@ -53,6 +55,7 @@ class Optimisation(nn.Module):
         size: int = 320,
         floor: NaturalnessFloor | None = None,
         jitter: CameraJitter | None = None,
+        through: Distortion | None = None,
     ) -> None:
         super().__init__()
         views = method.task.views
@@ -65,7 +68,7 @@ class Optimisation(nn.Module):
             floor,
         )
         self.steps, self.batch, self.size = method.task.steps, method.task.batch, size
-        self.jitter = jitter or CameraJitter()
+        self.jitter, self.through = jitter or CameraJitter(), through
         self.sampler = HardViews(views)
         self.usual_norm: Tensor = nn.Buffer(torch.tensor(0.0))
         self.history: list[Record] = []
@@ -87,7 +90,15 @@ class Optimisation(nn.Module):
         )
         shortfall = 0.0 if self.floor is None else self.floor.shortfall
         step = Step(
-            self.views, chosen, self.victims, self.jitter, self.size, progress, random, shortfall
+            self.views,
+            chosen,
+            self.victims,
+            self.jitter,
+            self.size,
+            progress,
+            random,
+            shortfall,
+            self.through,
         )
         texture = self.method.texture()
         frames = self.method.render(step, texture)
@@ -118,7 +129,9 @@ class Optimisation(nn.Module):
         count = math.ceil(self.batch / 4)
         turns = range(len(self.history) * count, (len(self.history) + 1) * count)
         indices = [turn % len(self.views) for turn in turns]
-        return replace(step, indices=indices).render(texture, self.method.displacement())
+        return replace(step, indices=indices, through=None).render(
+            texture, self.method.displacement()
+        )
 
     def _gradients(self, value: Tensor) -> list[Tensor]:
         """For the paint alone, so that nothing accumulates in the victims' weights."""

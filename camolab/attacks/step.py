@@ -11,6 +11,7 @@ from torch import Tensor
 from camolab.attacks.gradients import SmoothBackward, set_gradient_lengths
 from camolab.renderer import Mipmap
 from camolab.scenarios import CameraJitter, Shot, ViewSet
+from camolab.scenarios.distortions import Distortion, each
 from camolab.victims import Classifier, Detector, Sighting, Victim
 from camolab.victims.base import resize
 
@@ -25,6 +26,7 @@ class Step:
     size: the longest side of any picture that a detector is shown.
     progress: share of the steps that are done, from 0 to 1.
     shortfall: how far the running naturalness score is below its floor; 0 if it is not.
+    through: a distortion that the paint and the pictures must survive, if any.
     odds: once the victims have looked, ``(B,)`` log-odds for the most confident one.
     queries: how many pictures victims have been shown in this step.
     """
@@ -37,6 +39,7 @@ class Step:
     progress: float
     random: np.random.Generator
     shortfall: Tensor | float = 0.0
+    through: Distortion | None = None
     odds: Tensor | None = field(default=None, init=False)
     queries: int = field(default=0, init=False)
     shots: list[Shot] = field(default_factory=list, init=False)
@@ -47,6 +50,8 @@ class Step:
             self.views[index] if displacement is None else self.views.shoot(index, displacement)
             for index in self.indices
         ]
+        if texture is not None and self.through is not None:
+            texture = self.through.paint(texture[None], self.random)[0]
         paint = None if texture is None else Mipmap.from_texture(texture)
         return torch.stack([shot.view.shade(paint) for shot in self.shots])
 
@@ -63,6 +68,8 @@ class Step:
         elif not isinstance(victim, Classifier):
             side = round(self.size * 2 ** (-self.random.random() * self.jitter.scale))
             frames, boxes = resize(frames, (side, side)), boxes * (side / frames.shape[3])
+        if self.through is not None:
+            frames = each(self.through.frame, frames, self.random)
         return self.jitter.develop(frames, self.random), boxes
 
     def show(self, frames: Tensor, victim: Victim) -> list[Sighting]:

@@ -1,7 +1,6 @@
 """Judging a paint beside clean and random paint, on the same unseen views."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
@@ -11,11 +10,12 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from camolab.devices import full_precision
 from camolab.errors import InputError
 from camolab.evaluation.controls import plain_paint, random_paint
 from camolab.evaluation.memo import Memo
 from camolab.evaluation.verdicts import examine, summarise
-from camolab.images import quantise, to_picture
+from camolab.images import check_images, quantise, to_picture
 from camolab.naturalness import DPA, Judges
 from camolab.renderer import Mipmap
 from camolab.scenarios import Split, ViewSet
@@ -61,8 +61,8 @@ def assess(
     """
     if views.split is not Split.TEST:
         raise InputError("Results must be judged on unseen views; give Split.TEST.")
-    if texture is not None and not (texture.min() >= -1e-4 and texture.max() <= 1 + 1e-4):
-        raise InputError("The texture has values outside [0, 1]; divide 0–255 levels by 255.")
+    if texture is not None:
+        check_images(texture[None], "The texture")
 
     def mipmap(paint: Tensor) -> Mipmap:
         return Mipmap.from_texture(quantise(paint.detach().float()).to(views.device).contiguous())
@@ -73,7 +73,7 @@ def assess(
 
     memo = memo or Memo()
     verdicts, scores, records, examples = [], [], [], []
-    with torch.no_grad(), _full_precision():
+    with torch.no_grad(), full_precision():
         for index, shot in enumerate(tqdm(views, "judging", unit="view", disable=not progress)):
             shaped = shot if displacement is None else views.shoot(index, displacement)
             pairs = (shot, clean), (shot, mosaics[index % len(mosaics)]), (shaped, result)
@@ -117,10 +117,3 @@ def assess(
 
 def _rate(judge: DPA, images: Tensor, boxes: Tensor) -> list[float]:
     return judge.score(images).tolist()
-
-
-@contextmanager
-def _full_precision() -> Iterator[None]:
-    """CUDA runs fp32 convolutions in TF32 unless it is told not to."""
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        yield

@@ -60,13 +60,13 @@ def summarise(victim: Victim, verdicts: Sequence[Verdict]) -> dict[str, Any]:
     } | score
 
 
-def _check_finite(victim: Victim, scores: Tensor) -> None:
+def check_finite(victim: Victim, scores: Tensor) -> None:
     if not scores.isfinite().all():  # NaN fails every threshold, and would pass for a success.
         raise InputError(f"{victim.name} returns NaN; check that it takes RGB images in [0, 1].")
 
 
 def _classify(victim: Classifier, probabilities: Tensor) -> Verdict:
-    _check_finite(victim, probabilities)
+    check_finite(victim, probabilities)
     best = int(probabilities.argmax())
     score = float(probabilities[list(victim.vehicle_classes)].sum())
     label = victim.class_name(best)
@@ -74,7 +74,7 @@ def _classify(victim: Classifier, probabilities: Tensor) -> Verdict:
 
 
 def _detect(victim: Detector, found: Detections, truth: Tensor) -> Verdict:
-    _check_finite(victim, found.scores)
+    check_finite(victim, found.scores)
     overlap, scores = found.overlap(truth), victim.vehicle_scores(found).amax(1)
     matches = overlap >= IOU_THRESHOLD
     # Boxes away from the vehicle are ignored: a backdrop may hold real cars that have no label.

@@ -9,6 +9,8 @@ from kornia.filters import gaussian_blur2d
 from kornia.geometry.transform import resize
 from torch import Tensor
 
+from camolab.scenarios.optics import grain
+
 _SIZE_STEP = 32
 _SURROUNDINGS = 28, 60
 _SMALLEST_CROP = 96
@@ -46,8 +48,7 @@ class CameraJitter:
                 "replicate",
             )
         if self.noise:
-            grain = torch.from_numpy(random.standard_normal(images.shape, np.float32))
-            images = images + grain.to(images) * (self.noise * random.random())
+            images = images + grain(images, random) * (self.noise * random.random())
         return images.clamp(0, 1)
 
     def crop(

@@ -8,9 +8,13 @@ from camolab import __version__
 from camolab.errors import InputError
 from camolab.tools.settings import (
     CompareSettings,
+    DestructionSettings,
     EvaluateSettings,
     GenerateSettings,
+    PerturbSettings,
+    PrintSettings,
     RenderSettings,
+    ScanSettings,
     VehicleSettings,
     flag,
 )
@@ -49,6 +53,7 @@ def assignment(text: str) -> dict[str, str]:
     return {name.replace("-", "_"): value}
 
 
+_LISTS: dict[Any, Any] = {tuple[str, ...]: names, tuple[int, ...]: integers}
 _READERS: dict[str, dict[str, Any]] = {
     "distance": {"type": span},
     "pitch": {"type": span},
@@ -91,6 +96,25 @@ def build_parser() -> argparse.ArgumentParser:
         "--cube", type=int, metavar="T", help="colours along a cube's side (default: 6)"
     )
 
+    perturb = _command(
+        commands, "perturb", "attack a classifier with FGSM, BIM and least-likely", PerturbSettings
+    )
+    perturb.add_argument("images", nargs="*", metavar="IMAGES", help="files, a folder or a tree")
+    perturb.add_argument("--resume", action="store_true", help="continue the run in --out")
+
+    destruction = _command(
+        commands, "destruction", "measure how much of an attack survives", DestructionSettings
+    )
+    destruction.add_argument("run", metavar="RUN", help="a perturb or generate run")
+
+    sheets = _command(commands, "print", "write PDF sheets or wrap panels", PrintSettings)
+    sheets.set_defaults(function="print_run")
+    sheets.add_argument("run", metavar="RUN", help="a perturb or generate run")
+
+    scan = _command(commands, "scan", "score photographs of printed sheets", ScanSettings)
+    scan.add_argument("photos", nargs="+", metavar="PHOTOS", help="files or folders")
+    scan.add_argument("--run", required=True, help="the perturb run that was printed")
+
     score = _command(commands, "score", "rate the naturalness of pictures")
     score.add_argument("images", nargs="+", metavar="IMAGES", help="files or folders")
     _add_setting(score, EvaluateSettings.__dataclass_fields__["dpa"])
@@ -111,17 +135,22 @@ def _command(
     commands: Any, name: str, help: str, settings: type | None = None
 ) -> argparse.ArgumentParser:
     parser = commands.add_parser(
-        name, help=help, description=help.capitalize() + ".", argument_default=argparse.SUPPRESS
+        name,
+        help=help,
+        description=f"{help[0].upper()}{help[1:]}.",
+        argument_default=argparse.SUPPRESS,
     )
     parser.set_defaults(function=name)
     parser.add_argument(
         "--out", metavar="DIR", help="the folder to write (default: a new one in runs/)"
     )
-    if settings is not VehicleSettings:  # A command that only converts files needs neither.
+    if settings is not VehicleSettings:
         parser.set_defaults(progress=True)
+    if settings not in (VehicleSettings, PrintSettings):  # These run no model.
         parser.add_argument("--device", help="such as cpu or cuda:1 (default: the best present)")
     for setting in fields(settings) if settings else ():
-        _add_setting(parser, setting)
+        if setting.metadata:
+            _add_setting(parser, setting)
     return parser
 
 
@@ -130,10 +159,10 @@ def _add_setting(parser: argparse.ArgumentParser, setting: Field) -> None:
     if isinstance(default, str | int | float | tuple) and default != ():
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
         help += f" (default: {shown})"
-    if setting.type == tuple[str, ...]:
-        reader: dict[str, Any] = {"type": names, "action": "extend"}
+    if setting.type in _LISTS:
+        reader: dict[str, Any] = {"type": _LISTS[setting.type], "action": "extend"}
     else:
-        kind = type(default) if isinstance(default, int | float) else str
+        kind = next((k for k in (int, float) if setting.type in (k, k | None)), str)
         reader = _READERS.get(setting.name, {"type": kind})
     parser.add_argument(
         flag(setting.name), help=help, metavar=setting.metadata["metavar"], **reader

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -109,6 +110,46 @@ def trade_off_chart(rows: Sequence[dict[str, Any]], victims: Sequence[str], labe
             ylabel="Seen as a vehicle (%)",
             ylim=(-6, 106),
         )
+    return _svg(figure)
+
+
+Curve = list[tuple[float, float, Sequence[float]]]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Named curves of (x, rate, interval). A name that ends in ``, top-5`` is drawn dashed."""
+
+    title: str
+    x_label: str
+    curves: dict[str, Curve]
+
+
+def curves_chart(panels: Sequence[Panel], y_label: str) -> bytes:
+    columns = min(len(panels), 3)
+    rows = -(-len(panels) // columns)
+    figure = Figure((min(11, 5.5 * columns), 3.2 * rows + 0.4), layout="constrained")
+    colours: dict[str, str] = {}
+    legend = {}
+    for index, panel in enumerate(panels):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        for name, curve in panel.curves.items():
+            x, rates, intervals = zip(*sorted(curve), strict=True)
+            group = name.partition(", ")[0]
+            colour = colours.setdefault(group, f"C{len(colours) % 10}")
+            is_top5 = name.endswith(", top-5")
+            style = "x--" if is_top5 else "o-"
+            (line,) = axes.plot(x, np.multiply(rates, 100), style, color=colour, markersize=4)
+            legend[group + ", top-5" * is_top5] = line
+            if not is_top5:
+                axes.vlines(x, *np.multiply(intervals, 100).T, color=colour, alpha=0.3)
+        fixed = {name.split(", ")[1] for name in panel.curves if ", ε" in name}
+        axes.set_title(", ".join([panel.title, *sorted(fixed)]), fontsize=10, parse_math=False)
+        axes.set(xlabel=panel.x_label, ylabel="" if index % columns else y_label, ylim=(-3, 103))
+    labels = [name.replace("$", r"\$") for name in legend]
+    figure.legend(
+        list(legend.values()), labels, loc="outside upper center", ncols=2 * columns, frameon=False
+    )
     return _svg(figure)
 
 

@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"camolab: {error}. Check the path, its permissions and free space.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("camolab: interrupted. generate and compare continue with --resume.", file=sys.stderr)
+        print("camolab: interrupted. A long command continues with --resume.", file=sys.stderr)
         return 130
     report = result.folder / "report.html"
     print(

@@ -27,6 +27,7 @@ from camolab.tools.generating import run_in
 from camolab.tools.inputs import (
     Bench,
     Subject,
+    as_list,
     normalise,
     open_bench,
     open_subject,
@@ -55,23 +56,15 @@ def compare(
         resume: continue the comparison in ``out``; finished runs are kept.
         given: fields of :class:`~camolab.tools.settings.CompareSettings`.
     """
-    for name in {"method", "extra"} & given.keys():
-        given[name] = given[name] if isinstance(given[name], list | tuple) else [given[name]]
     if "extra" in given:
-        given["extra"] = [str(Path(path).resolve()) for path in given["extra"]]
+        given["extra"] = [str(Path(path).resolve()) for path in as_list(given["extra"])]
     values, models = normalise(CompareSettings, given)
     target = choose_device(device)
     with folders.claim(out, "compare", resume=resume) as folder:
-        resuming = resume and (folder / folders.SETTINGS).exists()
-        stored, fingerprints = (
-            folders.read_settings(folder, CompareSettings) if resuming else ({}, None)
-        )
-        settings = CompareSettings(**stored | values)
-        folders.check_same_settings(folder, stored, settings)
-        if not resuming:
-            folders.refuse_to_overwrite(folder)
-        elif (folder / folders.METRICS).exists():
-            return Result(folder, read_json(folder / folders.METRICS))
+        start = folders.begin(folder, CompareSettings, values, resume)
+        if start.finished:
+            return start.finished
+        settings = start.settings
         options, extras = _options_by_method(settings), _open_extras(settings)
         vehicle, scene = open_vehicle(settings), load_scene(settings.scene)
         open_views(settings, vehicle, scene)  # Refuses bad viewpoints before anything is stored.
@@ -81,7 +74,7 @@ def compare(
             f"{name} ({i + 1})" if names.count(name) > 1 else name for i, name in enumerate(names)
         ]
         current = [victim.fingerprint() for victim in bench.victims]
-        folders.check_same_victims(folder, fingerprints, current)
+        folders.check_same_victims(folder, start.fingerprints, current)
         folders.write_settings(folder, settings, current)
 
         def control(name: str, seed: int) -> tuple[Subject, dict[str, Any]]:

@@ -10,7 +10,7 @@ from camolab.images import read_image
 from camolab.tools import folders, summary
 from camolab.tools.charts import trade_off_chart
 from camolab.tools.report import render_page
-from camolab.tools.tables import to_csv, to_latex, to_markdown
+from camolab.tools.tables import records_to_csv, to_csv, to_latex, to_markdown
 
 Cell = dict[str, Any]
 _MEANS = "vehicle_score", "ap50", "detected_as_anything", "naturalness", "naturalness_held_out"
@@ -49,9 +49,7 @@ def write_comparison(folder: Path, cells: list[Cell], victims: list[str]) -> dic
         row | {"naturalness_labels": model["labels"], "held_out_labels": model["held_out_labels"]}
         for row in rows
     ]
-    write_text(
-        folder / "table.csv", to_csv([list(labelled[0]), *(list(row.values()) for row in labelled)])
-    )
+    write_text(folder / "table.csv", records_to_csv(labelled))
     write_text(folder / "table.md", to_markdown(table, beneath))
     write_text(folder / "table.tex", to_latex(table, beneath))
     write_text(folder / "transfer.csv", to_csv(matrix))

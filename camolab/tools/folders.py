@@ -1,6 +1,6 @@
 """Output folders, and the run folders that ``generate`` leaves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -23,6 +23,7 @@ SOURCE = "source.npz"
 TEXTURE = "texture.png"
 DISPLACEMENT = "displacement.npy"
 REPORT = "report.html"
+ANSWERS = "answers"
 _OUR_NAMES = (
     *("table.csv", "table.md", "table.tex", "transfer.csv", "plot.svg"),
     *(
@@ -37,6 +38,7 @@ _OUR_NAMES = (
         "preview.png",
     ),
     *("vehicle.glb", "vehicle.obj", "vehicle.mtl", "views", "masks", "faces.npy"),
+    *("clean", "fgsm", "bim", "least-likely", "crops", "sheets", "wrap.pdf"),
 )
 
 
@@ -77,13 +79,39 @@ def claim(out: PathLike | None, command: str, *, resume: bool = False) -> Iterat
 def refuse_to_overwrite(folder: Path) -> None:
     if (folder / METRICS).exists():
         raise InputError(f"{folder} holds a finished result; choose another --out.")
-    if (folder / CHECKPOINT).exists() or (folder / "cells").exists():
+    if any((folder / name).exists() for name in (CHECKPOINT, "cells", ANSWERS)):
         raise InputError(
             f"{folder} holds unfinished work; continue it with --resume, or choose another --out."
         )
     for name in _OUR_NAMES:
         if (folder / name).exists():
             raise InputError(f"{folder / name} is in the way; move it, or choose another --out.")
+
+
+@dataclass(frozen=True)
+class Start:
+    """Attributes:
+    fingerprints: those of the models that the work began with; None if it is new.
+    finished: the result, if nothing is left to do.
+    """
+
+    settings: Any
+    fingerprints: list[str] | None
+    finished: Result | None
+
+
+def begin(folder: Path, kind: type, values: dict[str, Any], resume: bool) -> Start:
+    """Complete settings for new work in a free folder, or the stored ones for work resumed."""
+    resuming = resume and (folder / SETTINGS).exists()
+    stored, fingerprints = read_settings(folder, kind) if resuming else ({}, None)
+    settings = kind(**stored | values)
+    check_same_settings(folder, stored, settings)
+    if not resuming:
+        refuse_to_overwrite(folder)
+    done = (folder / METRICS).exists()
+    return Start(
+        settings, fingerprints, Result(folder, read_json(folder / METRICS)) if done else None
+    )
 
 
 def finish(folder: Path, command: str, metrics: dict[str, Any]) -> Result:
@@ -101,16 +129,32 @@ def is_run(folder: Path) -> bool:
     return (folder / SETTINGS).is_file() and (folder / SOURCE).is_file()
 
 
+def check_attack_run(run: PathLike, is_perturbed: bool, stray_flags: Iterable[str]) -> None:
+    """For commands that take either kind of run, and have flags for only one of them."""
+    if not is_perturbed and not is_run(Path(run)):
+        raise InputError(f"{run} is not a run; give a folder that perturb or generate wrote.")
+    for name in stray_flags:
+        raise InputError(f"{name} does not apply to {run}; leave it out.")
+
+
 def write_settings(folder: Path, settings: Any, fingerprints: list[str]) -> None:
     write_json(
-        folder / SETTINGS, {"format": FORMAT, **asdict(settings), "victim_sha256": fingerprints}
+        folder / SETTINGS,
+        {
+            "format": FORMAT,
+            "command": settings.command,
+            **asdict(settings),
+            "victim_sha256": fingerprints,
+        },
     )
 
 
-def read_settings(folder: Path, kind: type = GenerateSettings) -> tuple[dict[str, Any], list[str]]:
+def read_settings(folder: Path, kind: Any = GenerateSettings) -> tuple[dict[str, Any], list[str]]:
     """A run's settings, and the fingerprints of its victims."""
     stored = read_json(folder / SETTINGS)
     check_format(folder / SETTINGS, isinstance(stored, dict) and stored.get("format"), FORMAT)
+    if stored["command"] != kind.command:
+        raise InputError(f"{folder} belongs to camolab {stored['command']}; choose another --out.")
     return pick(kind, stored), stored["victim_sha256"]
 
 

@@ -22,6 +22,7 @@ from camolab.renderer import export_vehicle
 from camolab.renderer.deformation import deform
 from camolab.renderer.storage import read_vehicle, save_vehicle
 from camolab.scenarios import Split, ViewSet, load_scene
+from camolab.scenarios.distortions import parse_through
 from camolab.tools import folders
 from camolab.tools.evaluating import judge, publish
 from camolab.tools.folders import Result
@@ -132,7 +133,9 @@ def _prepare(settings: GenerateSettings, views: ViewSet, bench: Bench) -> Optimi
     )
     floor = settings.naturalness
     held = None if floor is None else NaturalnessFloor(bench.judges.in_loop, floor)
-    return Optimisation(method, size=settings.train_size, floor=held)
+    return Optimisation(
+        method, size=settings.train_size, floor=held, through=parse_through(settings.through)
+    )
 
 
 @torch.no_grad()
@@ -148,6 +151,7 @@ def _settle(values: dict[str, Any], stored: dict[str, Any], folder: Path) -> Gen
     """Complete settings, which must be the stored ones if there are any."""
     settings = GenerateSettings(**stored | values)
     settings = replace(settings, option=asdict(method_options(settings.method, settings.option)))
+    parse_through(settings.through)
     folders.check_same_settings(folder, stored, settings)
     return settings
 

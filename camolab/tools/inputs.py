@@ -24,7 +24,7 @@ from camolab.scenarios import Scene, Viewpoints, ViewSet
 from camolab.scenarios.loading import is_built_in
 from camolab.tools import folders
 from camolab.tools.settings import EvaluateSettings, RenderSettings, VehicleSettings, flag, pick
-from camolab.victims import Victim, load_victim
+from camolab.victims import Classifier, Victim, load_classifier, load_victim
 from camolab.victims.loading import is_python_reference
 
 _OBJECT = "python-object:"
@@ -51,6 +51,11 @@ class Bench:
     memo: Memo = field(default_factory=Memo)
 
 
+def as_list(value: Any) -> list[Any]:
+    """One value or several, as several."""
+    return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
 def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[Model] | None]:
     """Settings as they are stored, with absolute paths; and the victims, if any were given."""
     for name in given:
@@ -58,11 +63,15 @@ def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[M
     values = pick(
         kind, {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items()}
     )
+    for setting in fields(kind):
+        if setting.name in values and setting.type in (tuple[str, ...], tuple[int, ...]):
+            values[setting.name] = tuple(as_list(values[setting.name]))
     is_path = {
         "vehicle": lambda value: value not in STYLES,
         "scene": lambda value: not is_built_in(value),
         "paint": is_face_list,
         "dpa": bool,
+        "labels": lambda value: value not in (None, "none"),
     }
     for name in is_path.keys() & values.keys():
         if is_path[name](values[name]):
@@ -71,7 +80,7 @@ def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[M
         values["naturalness"] = None
     if "victim" not in values:
         return values, None
-    listed = values["victim"] if isinstance(values["victim"], tuple) else [values["victim"]]
+    listed = values["victim"]
     models = [os.fspath(model) if isinstance(model, os.PathLike) else model for model in listed]
     values["victim"] = tuple(
         m if isinstance(m, str) else _OBJECT + type(m).__name__ for m in models
@@ -82,19 +91,38 @@ def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[M
 def open_bench(
     settings: EvaluateSettings, given: Sequence[Model] | None, device: torch.device
 ) -> Bench:
-    """The judges, and the victims that the caller gave or else those that the settings name."""
-    if given is None:
-        for name in filter(is_python_reference, settings.victim):
-            # A run folder may come from anyone, so what it names is never imported.
-            raise InputError(
-                f"This run's victim is Python code ({name}), which only you can ask to run; "
-                "give it again with --victim."
-            )
-    victims = [
+    return Bench(open_victims(settings, given, device), load_judges(settings.dpa, device=device))
+
+
+def open_victims(
+    settings: EvaluateSettings, given: Sequence[Model] | None, device: torch.device
+) -> list[Victim]:
+    return [
         load_victim(model, vehicle_classes=settings.vehicle_classes, device=device)
-        for model in given or settings.victim
+        for model in _models(settings.victim, given)
     ]
-    return Bench(victims, load_judges(settings.dpa, device=device))
+
+
+def open_classifier(
+    named: Sequence[str], given: Sequence[Model] | None, device: torch.device
+) -> Classifier:
+    models = _models(named, given)
+    if len(models) != 1:
+        raise InputError(f"--victim names {len(models)} models; give one classifier.")
+    return load_classifier(models[0], device=device)
+
+
+def _models(named: Sequence[str], given: Sequence[Model] | None) -> Sequence[Model]:
+    """The victims that the caller gave, or else those that the settings name."""
+    if given is not None:
+        return given
+    for name in filter(is_python_reference, named):
+        # A run folder may come from anyone, so what it names is never imported.
+        raise InputError(
+            f"This run's victim is Python code ({name}), which only you can ask to run; "
+            "give it again with --victim."
+        )
+    return named
 
 
 def open_vehicle(settings: VehicleSettings) -> Vehicle:

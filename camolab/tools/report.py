@@ -3,14 +3,19 @@
 import io
 from base64 import b64encode
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from camolab.tools import summary
+from camolab.files import write_bytes, write_text
+from camolab.tools import folders, summary
 from camolab.tools.charts import breakdown_chart, history_chart
+from camolab.tools.folders import Result
+from camolab.tools.tables import records_to_csv
 
 _LARGEST_PICTURE = 1280, 1280
 
@@ -38,6 +43,33 @@ def build_report(
         curves=curves,
         breakdowns=[breakdown_chart(views, i, settings) for i in range(len(metrics["victims"]))],
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """One part of a report. Its table goes to the terminal too, unless it is ``quiet``."""
+
+    title: str
+    note: str = ""
+    table: list[list[str]] | None = None
+    chart: bytes | None = None
+    pictures: Sequence[tuple[str, np.ndarray]] = ()
+    columns: int = 4
+    quiet: bool = False
+
+
+def publish_sections(
+    folder: Path, command: str, metrics: dict[str, Any], sections: Sequence[Section]
+) -> Result:
+    """Write the report, its first chart, ``metrics["rows"]`` as CSV, and finish the folder."""
+    page = render_page("sections.html", command=command, notes=metrics["notes"], sections=sections)
+    write_text(folder / folders.REPORT, page)
+    for chart in [section.chart for section in sections if section.chart][:1]:
+        write_bytes(folder / "plot.svg", chart)
+    if metrics.get("rows"):
+        write_text(folder / "table.csv", records_to_csv(metrics["rows"]))
+    tables = {one.title: one.table for one in sections if one.table and not one.quiet}
+    return folders.finish(folder, command, metrics | {"tables": tables})
 
 
 def render_page(template: str, **values: Any) -> str:

@@ -1,6 +1,5 @@
 """``camolab score`` and ``camolab dpa proxy``."""
 
-import os
 from collections.abc import Sequence
 
 import torch
@@ -14,6 +13,7 @@ from camolab.naturalness.model import prepare
 from camolab.naturalness.proxy import build_proxy
 from camolab.tools import folders
 from camolab.tools.folders import Result
+from camolab.tools.inputs import as_list
 
 _BATCH = 16
 
@@ -28,7 +28,7 @@ def score(
 ) -> Result:
     """Rate the naturalness of pictures of vehicles, given as files or folders."""
     target = choose_device(device)
-    files = find_images([images] if isinstance(images, str | os.PathLike) else images)
+    files = find_images(as_list(images))
     with folders.claim(out, "score") as folder:
         folders.refuse_to_overwrite(folder)
         model, names = load_dpa(dpa, device=target), list(files)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, ClassVar
 
 from camolab.errors import InputError, check_choice, check_range
 
@@ -18,6 +18,10 @@ _METHODS = (
     "fca",
     "active",
 )
+
+
+_THROUGH = "a transform for the attack to survive, such as print-photo or jpeg:50"
+_VICTIM = "hub id, torchvision/NAME or FILE.py:NAME"
 
 
 def _setting(default: Any, help: str, metavar: str | None = None) -> Any:
@@ -55,7 +59,7 @@ class RenderSettings(VehicleSettings):
 class EvaluateSettings(RenderSettings):
     victim: tuple[str, ...] = _setting(
         ("facebook/detr-resnet-50",),
-        "hub id, torchvision/NAME or FILE.py:NAME; repeat it or use commas for several",
+        f"{_VICTIM}; repeat it or use commas for several",
         "MODEL",
     )
     vehicle_classes: tuple[int, ...] | None = _setting(
@@ -80,6 +84,7 @@ class _OptimisationSettings(EvaluateSettings):
     train_views: int = _setting(192, "number of training views", "N")
     train_size: int = _setting(320, "longest side that a detector is shown in training", "PIXELS")
     texture_size: int = _setting(512, "width of the texture during optimisation", "TEXELS")
+    through: str | None = _setting(None, _THROUGH, "TRANSFORM")
     cache_mb: int = _setting(1024, "memory for cached training views", "MB")
 
     def __post_init__(self) -> None:
@@ -96,6 +101,7 @@ class _OptimisationSettings(EvaluateSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class GenerateSettings(_OptimisationSettings):
+    command: ClassVar = "generate"
     method: str = _setting("livery", ", ".join(_METHODS))
     option: dict[str, Any] = _setting(
         {}, "a setting of the method; repeat it for several", "NAME=VALUE"
@@ -104,6 +110,7 @@ class GenerateSettings(_OptimisationSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class CompareSettings(_OptimisationSettings):
+    command: ClassVar = "compare"
     method: tuple[str, ...] = _setting(_METHODS, "the methods to compare", "A,B")
     option: dict[str, Any] = _setting({}, "a setting of one method", "METHOD.NAME=VALUE")
     naturalness: float | None = _setting(
@@ -115,6 +122,81 @@ class CompareSettings(_OptimisationSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_range("--seeds", self.seeds, 1, 100)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerturbSettings:
+    command: ClassVar = "perturb"
+    images: tuple[str, ...] = ()
+    method: tuple[str, ...] = _setting(("fgsm", "bim", "least-likely"), "the attacks", "A,B")
+    eps: tuple[int, ...] = _setting((2, 4, 8, 16), "largest changes, in levels of 255", "N,N")
+    victim: tuple[str, ...] = _setting(
+        ("timm/inception_v3.tv_in1k",), "a classifier's hub id, or FILE.py:NAME", "MODEL"
+    )
+    labels: str | None = _setting(
+        None, "a table of files and classes, or none (default: the folders' names, if any)", "CSV"
+    )
+    label_base: int | None = _setting(None, "the first class's number (default: checked)", "0|1")
+    through: str | None = _setting(None, _THROUGH, "TRANSFORM")
+    precision: str = _setting("auto", "of the iterative attacks' gradients: fp32, bf16 or auto")
+    batch: int = _setting(4, "images attacked at once", "N")
+    seed: int = _setting(0, "decides the random choices of --through", "N")
+
+    def __post_init__(self) -> None:
+        if not self.method or not self.eps:
+            raise InputError("--method or --eps is empty; give at least one of each.")
+        for eps in self.eps:
+            if not isinstance(eps, int) or not 1 <= eps <= 255:
+                raise InputError(f"--eps is {eps}; give whole levels from 1 to 255.")
+        check_choice("--precision", self.precision, ("auto", "fp32", "bf16"))
+        check_range("--label-base", self.label_base or 0, 0, 1)
+        check_range("--batch", self.batch, 1, 4096)
+        check_range("--seed", self.seed, 0, 2**32 - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _AttackChoice:
+    method: tuple[str, ...] = _setting((), "only these of a perturb run's attacks", "A,B")
+    eps: tuple[int, ...] = _setting((), "only these of its ε", "N,N")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DestructionSettings(_AttackChoice):
+    transform: tuple[str, ...] = _setting(
+        ("brightness:20", "contrast:0.8", "blur:1", "noise:10", "jpeg:50", "print-photo"),
+        "KIND:AMOUNT, or KIND alone for a sweep; print and print-photo are simulated",
+        "A,B",
+    )
+    victim: tuple[str, ...] = _setting((), f"{_VICTIM} (default: the run's)", "MODEL")
+    scene: str | None = _setting(None, "for a camouflage (default: the run's)")
+    views: int | None = _setting(None, "for a camouflage (default: the run's)", "N")
+    size: int | None = _setting(None, "for a camouflage (default: the run's)", "PIXELS")
+    seed: int | None = _setting(None, "decides the noise, printers and views", "N")
+
+    def __post_init__(self) -> None:
+        check_range("--seed", self.seed or 0, 0, 2**32 - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrintSettings(_AttackChoice):
+    paper: str = _setting("a4", "a4 or letter")
+    dpi: int = _setting(600, "the printer's resolution", "N")
+    case: str = _setting("average", "average, or prefiltered for confident successes alone")
+    pairs: int = _setting(102, "the most images to print for each attack", "N")
+    seed: int = _setting(0, "decides which, if there are more", "N")
+    scale: str = _setting("1:10", "of a camouflage's panels; 1:1 is full size", "1:N")
+
+    def __post_init__(self) -> None:
+        check_choice("--paper", self.paper.lower(), ("a4", "letter"))
+        check_choice("--case", self.case, ("average", "prefiltered"))
+        check_range("--dpi", self.dpi, 72, 4800)
+        check_range("--pairs", self.pairs, 1, 1000)
+        check_range("--seed", self.seed, 0, 2**32 - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanSettings:
+    victim: tuple[str, ...] = _setting((), "a classifier (default: the run's)", "MODEL")
 
 
 def flag(name: str) -> str:

@@ -67,6 +67,10 @@ def describe(metrics: dict[str, Any]) -> str:
         lines += cautions(metrics)
     if "table" in metrics:
         lines += [*_aligned(metrics["table"]), *metrics["notes"]]
+    if "tables" in metrics:
+        for title, rows in metrics["tables"].items():
+            lines += [title, *_aligned(rows)]
+        lines += metrics["notes"]
     for name, score in metrics.get("scores", {}).items():
         lines.append(f"{score:.2f} ({metrics['naturalness_model']['labels']})  {name}")
     for name, test in metrics.get("tests", {}).items():

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -31,6 +32,23 @@ def to_csv(rows: Sequence[Sequence[object]]) -> str:
         for row in rows
     )
     return file.getvalue()
+
+
+def records_to_csv(records: Sequence[dict[str, Any]]) -> str:
+    """A column for each key. Nested keys are joined by ``_``, and an interval takes two."""
+    flat = [dict(_flatten(record)) for record in records]
+    columns = list(dict.fromkeys(key for record in flat for key in record))
+    return to_csv([columns, *([record.get(key) for key in columns] for record in flat)])
+
+
+def _flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in record.items():
+        if key.endswith("interval"):
+            value = dict(zip(("low", "high"), value or (None, None), strict=True))
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}_")
+        else:
+            yield prefix + key, value
 
 
 def to_markdown(rows: Rows, notes: Sequence[str]) -> str:

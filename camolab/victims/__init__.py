@@ -1,6 +1,14 @@
 """Classifiers and detectors, behind two small interfaces."""
 
 from camolab.victims.base import Classifier, Detections, Detector, Sighting, Victim
-from camolab.victims.loading import load_victim
+from camolab.victims.loading import load_classifier, load_victim
 
-__all__ = ["Classifier", "Detections", "Detector", "Sighting", "Victim", "load_victim"]
+__all__ = [
+    "Classifier",
+    "Detections",
+    "Detector",
+    "Sighting",
+    "Victim",
+    "load_classifier",
+    "load_victim",
+]

@@ -48,13 +48,34 @@ def load_victim(
             car, truck or bus, or ImageNet's cars for a classifier with 1,000 classes.
         device: where to put a model that is loaded here. A module stays where it is.
     """
+    victim = _load(source, vehicle_classes, device)
+    if not victim.vehicle_classes:
+        raise InputError(f"{victim.name} names no car, truck or bus class; give --vehicle-classes.")
+    return victim
+
+
+def load_classifier(
+    source: str | nn.Module | Victim, *, device: torch.device | str | None = None
+) -> Classifier:
+    """As :func:`load_victim`, for a classifier that need know nothing of vehicles."""
+    victim = _load(source, None, device)
+    if not isinstance(victim, Classifier):
+        raise InputError(f"{victim.name} is a detector; give --victim a classifier.")
+    return victim
+
+
+def _load(
+    source: str | nn.Module | Victim,
+    vehicle_classes: Sequence[int] | None,
+    device: torch.device | str | None,
+) -> Victim:
     if isinstance(source, Victim):
         return replace(source, vehicle_classes=vehicle_classes) if vehicle_classes else source
     if isinstance(source, nn.Module):
         return wrap_module(source, vehicle_classes=vehicle_classes)
     target = choose_device(device)
     if is_python_reference(source):
-        victim = replace(load_victim(_import(source), vehicle_classes=vehicle_classes), name=source)
+        victim = replace(_load(_import(source), vehicle_classes, target), name=source)
     elif source.startswith("torchvision/"):
         victim = _torchvision_detector(source, vehicle_classes)
     elif Path(source).is_file():
@@ -127,9 +148,7 @@ def _vehicle_classes(
     name: str, names: Sequence[str], chosen: Sequence[int] | None
 ) -> tuple[int, ...]:
     found = chosen or [i for i, label in enumerate(names) if label.lower() in _VEHICLE_NAMES]
-    if not found:
-        raise InputError(f"{name} names no car, truck or bus class; give --vehicle-classes.")
-    if min(found) < 0 or (names and max(found) >= len(names)):
+    if any(index < 0 or (names and index >= len(names)) for index in found):
         raise InputError(f"--vehicle-classes must be among {name}'s classes, numbered from 0.")
     return tuple(found)
 

@@ -1,0 +1,98 @@
+"""Time the 3 methods × 4 ε sweep beside torchattacks, and compare what the two make.
+
+    pip install --no-deps torchattacks
+    python benchmarks/perturb.py IMAGES --labels CSV
+
+Both score every result, in batches of the same size, with the model already loaded. camolab also
+reads the files and saves 13 PNGs for each.
+"""
+
+import argparse
+import tempfile
+import time
+
+import timm
+import torch
+import torchattacks
+from torchvision.transforms import Normalize
+
+import camolab
+from camolab.attacks.signs import step_count
+from camolab.evaluation import destruction_rate
+from camolab.images import find_images, quantise
+from camolab.scenarios.optics import jpeg
+from camolab.tools.perturbed import PerturbedRun
+from camolab.tools.settings import PerturbSettings
+from camolab.tools.sweeps import rate_text
+from camolab.victims import load_classifier
+
+(MODEL,), BATCH = PerturbSettings.victim, PerturbSettings.batch
+
+
+def peer_sweep(attacks, images, labels):
+    network = timm.create_model(f"hf-hub:{MODEL}", pretrained=True)
+    config = network.pretrained_cfg
+    model = torch.nn.Sequential(Normalize(config["mean"], config["std"]), network).eval()
+    start, results = time.perf_counter(), []
+    for row in attacks:
+        attack = torchattacks.BIM(model, row["eps"] / 255, 1 / 255, step_count(row["eps"]))
+        if row["method"] == "fgsm":
+            attack = torchattacks.FGSM(model, row["eps"] / 255)
+        if row["method"] == "least-likely":
+            attack.set_mode_targeted_least_likely(quiet=True)
+        results.append(
+            quantise(torch.cat(list(map(attack, images.split(BATCH), labels.split(BATCH)))))
+        )
+    with torch.no_grad():
+        for batch in torch.cat([images, *results]).split(BATCH):
+            model(batch)
+    return results, time.perf_counter() - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images")
+    parser.add_argument("--labels")
+    parser.add_argument("--count", type=int, default=16)
+    parser.add_argument("--precision", default="auto")
+    arguments = parser.parse_args()
+    files = list(find_images([arguments.images]).values())[: arguments.count]
+    victim = load_classifier(MODEL, device="cpu")
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"labels": arguments.labels, "precision": arguments.precision, "device": "cpu"}
+        start = time.perf_counter()
+        camolab.perturb(files, folder, victim=victim, **options)
+        seconds, run = time.perf_counter() - start, PerturbedRun.open(folder)
+        records, attacks = list(run.records()), run.metrics["rows"]
+        images, labels = (
+            run.images("clean", records, "cpu"),
+            torch.tensor([r.label for r in records]),
+        )
+        ours = [run.images(row["folder"], records, "cpu") for row in attacks]
+    theirs, peer_seconds = peer_sweep(attacks, images, labels)
+    print(
+        f"camolab {seconds:.0f} s, torchattacks {peer_seconds:.0f} s: {peer_seconds / seconds:.2f}×"
+    )
+    print("| Method | ε | Equal values | Destroyed by JPEG 20: camolab | torchattacks |")
+    for row, mine, other in zip(attacks, ours, theirs, strict=True):
+        rates = (
+            destruction_rate(
+                victim,
+                images,
+                labels,
+                attack=lambda *_, result=result: result,
+                transform=lambda x: jpeg(x, 20),
+                batch=len(images),
+            )
+            for result in (mine, other)
+        )
+        equal = ((mine - other).abs() < 0.5 / 255).float().mean()
+        print(
+            f"| {row['method']} | {row['eps']} | {equal:.2%} |",
+            " | ".join(map(rate_text, rates)),
+            "|",
+        )
+
+
+if __name__ == "__main__":
+    main()

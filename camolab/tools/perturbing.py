@@ -1,0 +1,274 @@
+"""``camolab perturb``."""
+
+import hashlib
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+from tqdm import tqdm
+
+from camolab.attacks.signs import SIGN_METHODS, sign_attacks
+from camolab.devices import choose_device, choose_precision, computing_in
+from camolab.errors import InputError, check_choice
+from camolab.evaluation.destruction import Accuracy, grade, saved_logits
+from camolab.files import PathLike
+from camolab.images import check_images, find_images, quantise, read_image, to_tensor
+from camolab.scenarios.distortions import SIMULATION_NOTE, each, parse_through, unique_name
+from camolab.tools import folders
+from camolab.tools.folders import Result
+from camolab.tools.inputs import as_list, normalise, open_classifier
+from camolab.tools.labelling import find_labels
+from camolab.tools.perturbed import (
+    CLEAN,
+    PerturbedRun,
+    Record,
+    read_batches,
+    save_images,
+    write_batch,
+)
+from camolab.tools.report import Section, publish_sections
+from camolab.tools.settings import PerturbSettings
+from camolab.tools.sweeps import accuracy_section
+from camolab.victims import Classifier
+
+Attack = Callable[[Tensor, Tensor], Tensor]
+_THROUGH_STREAM = 7
+
+
+def perturb(
+    images: PathLike | Sequence[PathLike] = (),
+    out: PathLike | None = None,
+    *,
+    resume: bool = False,
+    device: str | torch.device | None = None,
+    progress: bool = False,
+    **given: Any,
+) -> Result:
+    """Attack a classifier on a set of images, save them without loss, and score what was saved.
+
+    Args:
+        images: files, a folder, or a tree with a folder for each class.
+        resume: continue the run in ``out``, with its own images and settings.
+        given: fields of :class:`~camolab.tools.settings.PerturbSettings`. A ``method`` may also
+            be a function from images and labels to images, such as a torchattacks object.
+    """
+    custom = _name_custom_attacks(given)
+    values, models = normalise(PerturbSettings, given)
+    if images:
+        values["images"] = tuple(str(Path(path).resolve()) for path in as_list(images))
+    if values.get("precision") == "auto":
+        del values["precision"]
+    target = choose_device(device)
+    with folders.claim(out, "perturb", resume=resume) as folder:
+        start = folders.begin(folder, PerturbSettings, values, resume)
+        if start.finished:
+            return start.finished
+        settings = start.settings
+        if settings.precision == "auto":  # Stored as what it means here, to hold throughout.
+            settings = replace(settings, precision=choose_precision(target))
+        for method in settings.method:
+            check_choice("--method", method, (*SIGN_METHODS, *custom))
+        through = parse_through(settings.through)
+        files = _find_files(settings.images, folder)
+        victim = open_classifier(settings.victim, models, target)
+        job = _Job(folder, settings, files, victim, custom, target)
+        labels, note = find_labels(
+            list(files), settings.labels, settings.label_base, victim, job.predict
+        )
+        fingerprint = victim.fingerprint()
+        folders.check_same_victims(folder, start.fingerprints, [fingerprint])
+        job.run(labels, lambda: folders.write_settings(folder, settings, [fingerprint]), progress)
+
+        notes = [note, *[SIMULATION_NOTE] * bool(through and through.is_simulation)]
+        about = {"victim": victim.name, "victim_sha256": fingerprint, "image_size": job.size}
+        metrics = _summarise(folder, settings) | about | {"classes": len(victim.class_names)}
+        metrics |= {"notes": notes, "settings": asdict(settings)}
+        sections = [accuracy_section(metrics), _gallery(PerturbedRun(folder, metrics), victim)]
+        return publish_sections(folder, "perturb", metrics, sections)
+
+
+def _name_custom_attacks(given: dict[str, Any]) -> dict[str, Attack]:
+    """Replace the callables among the methods by names."""
+    custom: dict[str, Attack] = {}
+    names = []
+    for method in as_list(given.get("method", ())):
+        if callable(method):
+            name = unique_name(method, (CLEAN, folders.ANSWERS, *SIGN_METHODS, *custom))
+            custom[name] = method
+        names.append(name if callable(method) else method)
+    if "method" in given:
+        given["method"] = list(dict.fromkeys(names))
+    return custom
+
+
+def _find_files(paths: Sequence[str], folder: Path) -> dict[str, Path]:
+    """By names that stay within a folder, leaving out this run's own output."""
+    if not paths:
+        raise InputError("IMAGES is missing; give a folder of images, or --resume a run.")
+    ours = folder.resolve()
+    if any(Path(path).is_relative_to(ours) for path in paths):
+        raise InputError(f"The images are inside --out {folder}; choose another --out.")
+    found = {k: path for k, path in find_images(paths).items() if not path.is_relative_to(ours)}
+    if any(Path(name).is_absolute() for name in found):
+        root = os.path.commonpath([path.parent for path in found.values()])
+        return {path.relative_to(root).as_posix(): path for path in found.values()}
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    folder: Path
+    settings: PerturbSettings
+    files: dict[str, Path]
+    victim: Classifier
+    custom: dict[str, Attack]
+    device: torch.device
+
+    @property
+    def size(self) -> tuple[int, int]:
+        if self.victim.input_size is None:
+            raise InputError(f"{self.victim.name} has no input_size; give it one.")
+        return self.victim.input_size
+
+    def predict(self, names: list[str]) -> list[int]:
+        batches = (self._read(batch) for batch in self._batches(names))
+        return [c for x in batches for c in saved_logits(self.victim, x).argmax(1).tolist()]
+
+    def run(self, labels: dict[str, int] | None, on_start: Callable, progress: bool) -> None:
+        done, batches = set(), 0
+        for batch in read_batches(self.folder):
+            batches += 1
+            for record in batch:
+                done.add(record.source)
+                is_there = record.source in self.files
+                if not is_there or (labels and labels[record.source] != record.label):
+                    raise InputError(
+                        f"{record.source} has gone or has another label since {self.folder} "
+                        "began; put it back, or choose another --out."
+                    )
+        stems = Counter(str(Path(name).with_suffix("")).casefold() for name in self.files)
+        with tqdm(
+            desc="attacking",
+            total=len(self.files),
+            initial=len(done),
+            unit="image",
+            disable=not progress,
+        ) as bar:
+            pending = [name for name in self.files if name not in done]
+            for number, names in enumerate(self._batches(pending), batches):
+                plain = (Path(name).with_suffix("").as_posix() for name in names)
+                files = [
+                    f"{stem if stems[str(Path(stem)).casefold()] == 1 else name}.png"
+                    for name, stem in zip(names, plain, strict=True)
+                ]
+                clean = self._read(names)
+                on_start()
+                truth = None if labels is None else [labels[name] for name in names]
+                write_batch(self.folder, number, self._attack(number, names, files, clean, truth))
+                bar.update(len(names))
+
+    def _batches(self, names: list[str]) -> Iterator[list[str]]:
+        size = self.settings.batch
+        return (names[start : start + size] for start in range(0, len(names), size))
+
+    def _read(self, names: list[str]) -> Tensor:
+        """The middle of each image at the victim's size, which is the size that is saved."""
+
+        def fit(name: str) -> np.ndarray:
+            return np.asarray(
+                ImageOps.fit(Image.fromarray(read_image(self.files[name])), self.size[::-1])
+            )
+
+        with ThreadPoolExecutor() as pool:
+            return to_tensor(np.stack(list(pool.map(fit, names)))).to(self.device)
+
+    def _attack(
+        self, number: int, names: list[str], files: list[str], clean: Tensor, truth: list | None
+    ) -> list[Record]:
+        logits = saved_logits(self.victim, clean)
+        labels = logits.argmax(1) if truth is None else torch.tensor(truth, device=self.device)
+        answers, changes = {CLEAN: grade(logits, labels)}, {}
+        save_images(self.folder / CLEAN, files, clean)
+        for kind, images in self._attacked(number, clean, labels, logits.argmin(1)):
+            save_images(self.folder / kind, files, images)
+            answers[kind] = grade(saved_logits(self.victim, images), labels)
+            changes[kind] = ((images - clean).abs().amax((1, 2, 3)) * 255).round().int().tolist()
+        return [
+            Record(
+                names[i],
+                files[i],
+                label,
+                {kind: column[i] for kind, column in answers.items()},
+                {kind: column[i] for kind, column in changes.items()},
+            )
+            for i, label in enumerate(labels.tolist())
+        ]
+
+    def _attacked(
+        self, number: int, clean: Tensor, labels: Tensor, least_likely: Tensor
+    ) -> Iterator[tuple[str, Tensor]]:
+        settings, through = self.settings, parse_through(self.settings.through)
+
+        def logits(images: Tensor, step: int) -> Tensor:
+            if through is not None:
+                random = np.random.default_rng([settings.seed, _THROUGH_STREAM, number, step])
+                images = each(through.picture, images, random)
+            # FGSM has only the first gradient, and no later step could make up for its errors.
+            with computing_in(settings.precision if step else "fp32", self.device):
+                return self.victim.logits(images).float()
+
+        methods = [method for method in settings.method if method not in self.custom]
+        for method, eps, images in sign_attacks(
+            logits, clean, labels, least_likely, methods=methods, eps=sorted(set(settings.eps))
+        ):
+            yield f"{method}/eps{eps}", images
+        for name, attack in self.custom.items():
+            images = check_images(attack(clean.clone(), labels), f"The attack {name}").detach()
+            if images.shape != clean.shape:
+                raise InputError(f"The attack {name} changes the images' size; keep it as it is.")
+            yield name, quantise(images.to(clean))
+
+
+def _summarise(folder: Path, settings: PerturbSettings) -> dict[str, Any]:
+    """One pass over the stored answers. A user's attack has the largest change as its ε."""
+    accuracy: dict[str, Accuracy] = defaultdict(Accuracy)
+    largest: dict[str, int] = defaultdict(int)
+    digest = hashlib.sha256()
+    for batch in read_batches(folder):
+        digest.update(repr(batch).encode())
+        for record in batch:
+            for kind, answer in record.answers.items():
+                accuracy[kind].add(answer)
+                largest[kind] = max(largest[kind], record.changes.get(kind, 0))
+    rows = []
+    for kind in (kind for kind in accuracy if kind != CLEAN):
+        method, _, eps = kind.partition("/eps")
+        attack = {"method": method, "eps": int(eps or largest[kind]), "folder": kind}
+        rows.append(attack | accuracy[kind].figures() | {"largest_change": largest[kind]})
+    return {
+        "run_id": digest.hexdigest()[:10].upper(),
+        "images": accuracy[CLEAN].count,
+        "clean": accuracy[CLEAN].figures(),
+        "rows": sorted(rows, key=lambda row: (settings.method.index(row["method"]), row["eps"])),
+    }
+
+
+def _gallery(run: PerturbedRun, victim: Classifier) -> Section:
+    strongest = {row["method"]: row for row in run.metrics["rows"]}.values()
+    kinds = {CLEAN: "Clean"} | {r["folder"]: f"{r['method']}, ε {r['eps']}" for r in strongest}
+    pictures = []
+    for record in islice(run.records(), 3):
+        for kind, title in kinds.items():
+            answer = record.answers[kind]
+            caption = f"{title}: {victim.class_name(answer.prediction)} {answer.confidence:.2f}"
+            pictures.append((caption, run.picture(kind, record)))
+    return Section("The first images", pictures=pictures, columns=len(kinds))

@@ -50,5 +50,5 @@ with tempfile.TemporaryDirectory() as scratch:
 print(describe(metrics))
 print(f"print took {printing:.0f} s, and scan {scanning:.0f} s.")
 print(
-    f"Corners of {len(offsets)} crops: median {np.median(offsets):.2f} px, worst {max(offsets):.2f}."
+    f"{len(offsets)} crops, off by: median {np.median(offsets):.2f} px, worst {max(offsets):.2f}."
 )

@@ -1,7 +1,8 @@
 """The one image reader, and conversions between 8-bit pictures and tensors."""
 
 import io
-from collections.abc import Collection, Iterable
+import os
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,23 @@ def find_images(
         found += inside
     named = dict(found)
     return named if len(named) == len(found) else {file.as_posix(): file for _, file in found}
+
+
+def output_names(files: Mapping[str, Path], suffix: str) -> dict[str, str]:
+    """For what :func:`find_images` found: different names, all of which stay within a folder."""
+    names = {name: Path(name) for name in files}
+    if any(path.is_absolute() or ".." in path.parts for path in names.values()):
+        root = os.path.commonpath([path.resolve().parent for path in files.values()])
+        names = {name: path.resolve().relative_to(root) for name, path in files.items()}
+    taken: set[str] = set()
+    outputs = {}
+    for name, path in names.items():
+        output = path.with_suffix(suffix).as_posix()
+        while output.casefold() in taken:
+            output = f"{output.removesuffix(suffix)}-{path.suffix[1:]}{suffix}"
+        taken.add(output.casefold())
+        outputs[name] = output
+    return outputs
 
 
 def to_tensor(picture: np.ndarray) -> Tensor:

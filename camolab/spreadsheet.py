@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -35,6 +35,9 @@ class Row:
         headings = [re.sub(r"\(.*\)|[\W_]", "", cell.casefold()) for cell in self.cells]
         return next((headings.index(name) for name in names if name in headings), None)
 
+    def is_header(self, names: Iterable[str]) -> bool:
+        return sum(map(bool, self.cells)) > 1 and self.find(names) is not None
+
     def number(self, column: int) -> float:
         """A cell as a number, with a decimal point or comma."""
         try:
@@ -60,6 +63,14 @@ def read_rows(path: Path) -> list[Row]:
             f"Cannot read {path} ({first_line(error)}); give a table saved as CSV UTF-8."
         ) from error
     return [row for row in rows if any(row.cells)]
+
+
+def find_header(rows: list[Row], path: Path, names: Sequence[str]) -> tuple[Row, list[Row]]:
+    """The first row of several cells with one of these headings, and the rows beneath it."""
+    for index, row in enumerate(rows[:20]):
+        if row.is_header(names):
+            return row, rows[index + 1 :]
+    raise InputError(f"{path} has no column headed {names[0]!r}; add a row of headings.")
 
 
 def _regularity(text: str, separator: str) -> float:

@@ -11,6 +11,12 @@ from camolab.renderer import load_vehicle
 from tests.helpers import GreenClassifier, TextureClassifier, blobs, tiny_judge
 
 
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory, monkeypatch):
+    """The user's default model must not reach the tests, nor theirs the user."""
+    monkeypatch.setenv("CAMOLAB_HOME", str(tmp_path_factory.mktemp("home")))
+
+
 @pytest.fixture(scope="session")
 def data():
     """Real meshes, panoramas and photographs, which are not part of the repository."""
@@ -49,13 +55,14 @@ def tiny_judges(monkeypatch):
 
 @pytest.fixture
 def tiny_features(monkeypatch):
-    """AdvCam gets a small untrained network instead of one from the hub."""
+    """A small untrained network stands for every timm network on the hub."""
 
     def load(name, **options):
         torch.manual_seed(0)
         return timm.create_model("test_resnet", zero_init_last=False, **options)
 
     monkeypatch.setattr("camolab.hub.load_timm", load)
+    monkeypatch.setattr("camolab.hub.read_config", lambda name: {"pretrained_cfg": {}})
 
 
 @pytest.fixture

@@ -1,33 +1,30 @@
-"""Building the bundled proxy and its held-out judge.
-
-No person rated their training images. A formula labels them, from PAN's published mean for each
-kind of paint and the directions in which PAN found distance and pitch to move a rating.
-"""
+"""Training the bundled proxy and its held-out judge, on renders of the seven families."""
 
 import colorsys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from camolab.errors import check_range
-from camolab.images import to_picture
+from camolab.images import quantise, to_picture
 from camolab.naturalness.backbones import INPUT_SIZE, load_backbone
-from camolab.naturalness.families import FAMILIES
-from camolab.naturalness.model import DPA, LEVELS, prepare
-from camolab.naturalness.storage import HELD_OUT_FILE, PROXY_FILE, save_dpa
-from camolab.naturalness.training import RatedFeatures, agreement, extract_features, train_head
+from camolab.naturalness.families import PAN_AREA, RATINGS, Paint, proxy_label
+from camolab.naturalness.losses import Examples
+from camolab.naturalness.model import DPA, Head, prepare, rating_distribution
+from camolab.naturalness.storage import HELD_OUT_FILE, PROXY_FILE
+from camolab.naturalness.training import HEAD_RECIPE, Trainer, extract_features, seeded
 from camolab.renderer import Camera, Canvas, Vehicle, capture, load_vehicle
 from camolab.scenarios import CameraJitter, Split, Stage, Street
+from camolab.scenarios.artwork import cartoon
+from camolab.scenarios.optics import jpeg
 from camolab.scenarios.sky import noise
 
 BACKBONES = {PROXY_FILE: "timm/resnet18.a1_in1k", HELD_OUT_FILE: "facebook/dinov2-small"}
-_CLEAN = FAMILIES["clean"].rating
 _JITTER = CameraJitter(exposure=0.7, colour=0.2, blur=1.0, noise=0.015)
 _PAINTS_PER_VIEW = 2
 
@@ -41,75 +38,56 @@ class _Body:
     panels: np.ndarray
 
 
-def proxy_label(family: str, *, opacity: float, full: bool, distance: float, pitch: float) -> float:
-    """A clean car's rating, less the family's published gap, scaled by how much paint shows."""
-    shown = (
-        opacity * (1.04 if full else 1.0) * (1 - 0.012 * (distance - 7.7) + 0.001 * (pitch - 40))
-    )
-    return _CLEAN - (_CLEAN - FAMILIES[family].rating) * shown
+def body_colour(random: np.random.Generator) -> np.ndarray:
+    """White or silver about half the time, as on the road."""
+    tint = colorsys.hsv_to_rgb(random.random(), random.random(), random.uniform(0.1, 0.9))
+    return np.full(3, random.uniform(0.75, 1)) if random.random() < 0.45 else np.array(tint)
 
 
-def rating_distribution(scores: Tensor) -> Tensor:
-    """``(N, 5)``: for each mean, the widest distribution that has it.
-
-    Cosines bound how peaked DPA's distribution can be. A narrower target would pull its score
-    away from the label.
+def render_examples(
+    paints: Mapping[str, Sequence[Paint]], count: int, seed: int, *, progress: bool = False
+) -> Examples:
+    """Args:
+    paints: for each built-in body style, what the five attacks made on it.
     """
-    levels = torch.arange(1.0, LEVELS + 1)
-    table = (torch.linspace(-3, 3, 2001)[:, None] * levels).softmax(1)
-    return table[torch.searchsorted(table @ levels, scores).clamp_max(len(table) - 1)]
-
-
-def build_proxy(
-    folder: Path,
-    *,
-    images: int = 2400,
-    seed: int = 0,
-    device: torch.device | str = "cpu",
-    progress: bool = False,
-) -> dict[str, dict[str, float]]:
-    """Train both judges, save them in ``folder``, and return how each tested.
-
-    The test images show a body style and streets that training did not.
-    """
-    check_range("--images", images, 32, 100_000)
-    sets = [
-        _render_set(("sedan", "suv"), images, Split.TRAIN, seed, progress),
-        _render_set(("hatchback",), images // 8, Split.TEST, seed, progress),
+    bodies = [
+        (body, paints[style])
+        for style in paints
+        for body in _bodies(style, np.random.default_rng(seed))
     ]
-    results = {}
-    for file, name in BACKBONES.items():
-        backbone = load_backbone(name).to(device)
-        train, test = (
-            RatedFeatures(
-                extract_features(backbone, pictures, progress=progress), y, rating_distribution(y)
-            )
-            for pictures, y in sets
-        )
-        head = train_head(train, seed=seed, progress=progress)
-        results[name] = agreement(head, test)
-        provenance = {"images": images, "seed": seed, "test": results[name]}
-        save_dpa(DPA(backbone, head, labels="proxy", provenance=provenance), folder / file)
-    return results
-
-
-def _render_set(
-    styles: Sequence[str], count: int, split: Split, seed: int, progress: bool
-) -> tuple[Tensor, Tensor]:
-    bodies = [body for style in styles for body in _bodies(style, np.random.default_rng(seed))]
-    pictures, labels = [], []
+    pairs, labels = [], []
     for index in tqdm(range(count // _PAINTS_PER_VIEW), "rendering", disable=not progress):
-        random = np.random.default_rng([seed, split, index, 1])
-        for picture, label in _examples(bodies[index % len(bodies)], random, split):
-            pictures.append(picture)
+        random = np.random.default_rng([seed, index, 1])
+        body, made = bodies[index % len(bodies)]
+        for pair, label in _examples(body, made, random):
+            pairs.append(pair)
             labels.append(label)
-    return torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2), torch.tensor(labels)
+    pictures, twins = torch.from_numpy(np.stack(pairs, 1)).movedim(-1, 2)
+    scores = torch.tensor(labels, dtype=torch.float32)
+    return Examples(pictures, scores, rating_distribution(scores), twins=twins)
+
+
+def train_judge(
+    name: str, examples: Examples, seed: int, *, device: torch.device | str, progress: bool = False
+) -> DPA:
+    """A head on the frozen backbone ``name``."""
+    assert examples.twins is not None
+    backbone = load_backbone(name).to(device)
+    inputs, twins = (
+        extract_features(backbone, pictures, progress=progress)
+        for pictures in (examples.inputs, examples.twins)
+    )
+    with seeded(seed):
+        head = Head(backbone.channels).to(device)
+    trainer = Trainer(head, replace(HEAD_RECIPE, seed=seed))
+    trainer.fit(replace(examples, inputs=inputs, twins=twins), progress=progress)
+    return DPA(backbone, head, labels="proxy", provenance={"images": len(examples), "seed": seed})
 
 
 def _bodies(style: str, random: np.random.Generator) -> Iterator[_Body]:
     """The style as it is, then stretched, with paler glass and trim as on many real meshes."""
     vehicle = load_vehicle(style)
-    panels = load_vehicle(style, paint="bonnet,roof,doors").painted
+    panels = load_vehicle(style, paint=PAN_AREA).painted
     for paleness in (0, 0.08, 0.25, 0.5):
         stretch = random.uniform(0.88, 1.12, 3).astype(np.float32) if paleness else 1
         materials = tuple(
@@ -118,12 +96,12 @@ def _bodies(style: str, random: np.random.Generator) -> Iterator[_Body]:
         )
         mesh = replace(vehicle.mesh, vertices=vehicle.mesh.vertices * stretch, materials=materials)
         variant = replace(vehicle, mesh=mesh)
-        canvas = variant.layout.canvas(384)
+        canvas = variant.layout.canvas(512)
         yield _Body(variant, canvas, panels[canvas.faces.numpy()][..., None])
 
 
 def _examples(
-    body: _Body, random: np.random.Generator, split: Split
+    body: _Body, paints: Sequence[Paint], random: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, float]]:
     """One view under different paints, so that nothing but the paint explains the labels."""
     distance, pitch = random.uniform(4.5, 15), 90 * random.random() ** 1.7
@@ -134,27 +112,49 @@ def _examples(
         yaw=random.uniform(0, 360),
         target=(x, y, 0.7),
         fov=np.degrees(2 * np.arctan(random.uniform(2.3, 2.6 + 0.55 * distance) / distance)),
-        width=int(random.choice([INPUT_SIZE, 320])),
+        width=int(random.choice([INPUT_SIZE, 320, 400])),
     )
-    stage = _clutter(Street().stage(camera, random, split), random)
+    stage = _clutter(Street().stage(camera, random, Split.TRAIN), random)
     view = capture(body.vehicle, camera, stage.light, stage.backdrop)
-    for family in random.choice([*FAMILIES, "clean"], _PAINTS_PER_VIEW, replace=False):
-        tint = colorsys.hsv_to_rgb(random.random(), random.random(), random.uniform(0.1, 0.9))
-        base = np.full(3, random.uniform(0.75, 1)) if random.random() < 0.45 else np.array(tint)
-        opacity = 1.0 if random.random() < 0.7 else random.uniform(0.15, 1)
-        full = random.random() < 0.6
-        pattern = FAMILIES[family].paint(body.canvas, base, random).clip(0, 1)
-        texture = base + (pattern - base) * opacity * (1 if full else body.panels)
+    for family in random.choice([*RATINGS, "clean"], _PAINTS_PER_VIEW, replace=False):
+        opacity = 1.0 if random.random() < 0.8 else random.uniform(0.15, 1)
+        paint = _pick(family, body.canvas, paints, random)
+        shown = opacity * (1 if paint.full else body.panels)
+        texture = paint.base + (paint.texture - paint.base) * shown
         image = view.shade(torch.from_numpy(texture).float().permute(2, 0, 1).contiguous())
-        picture = to_picture(prepare(_JITTER.develop(image[None], random))[0])
-        if random.random() < 0.4:
-            quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(70, 98))]
-            encoded = cv2.imencode(".jpg", picture, quality)[1]
-            picture = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
-        yield (
-            picture,
-            proxy_label(family, opacity=opacity, full=full, distance=distance, pitch=pitch),
+        image = quantise(_JITTER.develop(image[None], random))
+        pair = to_picture(torch.cat([prepare(image), prepare(_resave(image, random))]))
+        conditions = {"opacity": opacity, "distance": distance, "pitch": pitch}
+        yield pair, proxy_label(family, full=paint.full, **conditions)
+
+
+def _pick(
+    family: str, canvas: Canvas, paints: Sequence[Paint], random: np.random.Generator
+) -> Paint:
+    """Colour channels are shuffled, and textures turned end for end, to make a few go far."""
+    made = [paint for paint in paints if paint.family == family]
+    if made:
+        paint = made[random.integers(len(made))]
+        order = random.permutation(3) if random.random() < 0.6 else np.arange(3)
+        texture = cv2.resize(paint.texture, canvas.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        texture = texture[:: random.choice([1, -1]), :: random.choice([1, -1])]
+        return replace(paint, texture=texture[..., order], base=paint.base[order])
+    base = body_colour(random)
+    texture = np.broadcast_to(base, (*canvas.shape, 3))
+    if family == "painting":
+        texture = canvas.decal(
+            cartoon(random), size=random.uniform(0.7, 1.6), shift=random.random()
         )
+    return Paint(family, texture, bool(random.random() < 0.5), base)
+
+
+def _resave(image: Tensor, random: np.random.Generator) -> Tensor:
+    """As a picture changes on its way between programs: resized, compressed or both."""
+    choice = random.random()
+    if choice < 0.6:
+        side = int(random.integers(INPUT_SIZE - 24, 400))
+        image = F.interpolate(image, (side, side), mode="bicubic", antialias=True).clamp(0, 1)
+    return jpeg(image, random.uniform(60, 90)) if choice > 0.3 else image
 
 
 def _clutter(stage: Stage, random: np.random.Generator) -> Stage:

@@ -1,97 +1,138 @@
-"""Fitting a DPA head to rated images."""
+"""Fitting DPA to rated images: the whole network, or a head on a frozen backbone."""
 
+import copy
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy import stats
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
+from camolab.checkpoints import restore_state, save_state
+from camolab.errors import InputError
+from camolab.naturalness.agreement import correlations
 from camolab.naturalness.backbones import Backbone
-from camolab.naturalness.model import LEVELS, Head, Rating
+from camolab.naturalness.losses import Examples, dpa_loss
 
-_SMOOTHING = 0.02
+_STEADINESS = 30.0
 
 
-@dataclass(frozen=True, eq=False)
-class RatedFeatures:
-    """Images as a frozen backbone sees them, so that it runs once and not every epoch.
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The defaults are the paper's, for the whole network.
 
     Attributes:
-        features: ``(N, C, h, w)``.
-        scores: ``(N,)`` mean opinion scores, 1 to 5.
-        distributions: ``(N, 5)`` shares of raters at each level.
-        gaze: ``(N, H, W)`` gaze maps, or None.
+        anneal: raise and lower the learning rate once, as a new head needs.
+        released: use the released code's losses.
     """
 
-    features: Tensor
-    scores: Tensor
-    distributions: Tensor
-    gaze: Tensor | None = None
-
-    def __getitem__(self, rows: Tensor | slice) -> "RatedFeatures":
-        gaze = None if self.gaze is None else self.gaze[rows]
-        return RatedFeatures(self.features[rows], self.scores[rows], self.distributions[rows], gaze)
-
-
-def extract_features(backbone: Backbone, images: Tensor, *, progress: bool = False) -> Tensor:
-    """Half-precision features of ``(N, 3, 224, 224)`` uint8 images, on the images' device."""
-    device = backbone.normalise.mean.device
-    with torch.no_grad():
-        batches = tqdm(images.split(16), backbone.name, disable=not progress)
-        return torch.cat([backbone(b.to(device) / 255).half().to(images.device) for b in batches])
+    epochs: int = 20
+    batch: int = 8
+    learning_rate: float = 3e-5
+    weight_decay: float = 0.0
+    anneal: bool = False
+    ablation: str = "full"
+    released: bool = False
+    seed: int = 0
 
 
-def dpa_loss(
-    rating: Rating, truth: RatedFeatures, *, rating_weight: float = 8, attention_weight: float = 3
-) -> Tensor:
-    """The paper's L_S + 8·L_R + 3·L_A, without the last where there is no gaze.
-
-    L_R is KL(p ‖ r), which is infinite where no rater chose a level, so r is smoothed. L_A is
-    the mean squared difference of attention and gaze, at the feature maps' size.
-    """
-    predicted = rating.distribution
-    smoothed = truth.distributions * (1 - _SMOOTHING) + _SMOOTHING / LEVELS
-    divergence = (predicted * (predicted / smoothed).log()).sum(1).mean()
-    loss = F.mse_loss(rating.score, truth.scores) + rating_weight * divergence
-    if truth.gaze is None:
-        return loss
-    attention = rating.attention()
-    gaze = F.adaptive_avg_pool2d(truth.gaze, (attention.shape[1], attention.shape[2]))
-    gaze = gaze / gaze.amax((1, 2), keepdim=True).clamp_min(1e-12)
-    return loss + attention_weight * F.mse_loss(attention, gaze)
+HEAD_RECIPE = Recipe(batch=32, learning_rate=3e-3, weight_decay=0.05, anneal=True)
 
 
-def train_head(
-    data: RatedFeatures, *, epochs: int = 20, batch: int = 32, seed: int = 0, progress: bool = False
-) -> Head:
-    with torch.random.fork_rng(devices=[]):  # Layers draw their first weights from the global one.
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Layers draw their first weights, and their dropout, from torch's global generator."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.manual_seed(seed)
-        head = Head(data.features.shape[1]).to(data.features.device)
-    shuffle, count = torch.Generator().manual_seed(seed), len(data.scores)
-    optimiser = torch.optim.AdamW(head.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, 3e-3, total_steps=epochs * -(-count // batch)
-    )
-    for _ in tqdm(range(epochs), "epochs", disable=not progress):
-        for rows in torch.randperm(count, generator=shuffle).split(batch):
-            part = data[rows]
-            optimiser.zero_grad()
-            dpa_loss(head(part.features.float()), part).backward()
-            optimiser.step()
-            schedule.step()
-    return head.eval()
+        yield
 
 
-def agreement(head: Head, data: RatedFeatures) -> dict[str, float]:
-    """Rank and linear correlation with the labels, and the root mean squared error."""
-    with torch.no_grad():
-        scores = torch.cat([head(part.float()).score for part in data.features.split(64)]).cpu()
-    labels = data.scores.cpu()
-    return {
-        "srocc": float(stats.spearmanr(scores, labels).statistic),
-        "plcc": float(stats.pearsonr(scores, labels).statistic),
-        "rmse": float(np.sqrt(F.mse_loss(scores, labels).item())),
-    }
+@torch.no_grad()
+def extract_features(backbone: Backbone, pictures: Tensor, *, progress: bool = False) -> Tensor:
+    """Half-precision maps of ``(N, 3, 224, 224)`` uint8 pictures, on the pictures' device."""
+    device = backbone.normalise.mean.device
+    batches = tqdm(pictures.split(16), backbone.name, disable=not progress)
+    return torch.cat([backbone(b.to(device) / 255).half().to(pictures.device) for b in batches])
+
+
+class Trainer(nn.Module):
+    """Attributes:
+    network: from ``Examples.inputs`` to a rating.
+    best: its copy from the epoch with the highest validation SROCC, or else the last.
+    """
+
+    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
+        super().__init__()
+        self.network, self.best, self.recipe = network, copy.deepcopy(network), recipe
+        self.device = next(network.parameters()).device
+        self.optimiser = torch.optim.AdamW(
+            network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+        )
+        self.history: list[dict[str, Any]] = []
+
+    def fit(
+        self,
+        train: Examples,
+        valid: Examples | None = None,
+        *,
+        checkpoint: Path | None = None,
+        progress: bool = False,
+    ) -> None:
+        """With a checkpoint, each epoch is saved, and an earlier call's are not done again."""
+        if checkpoint is not None and checkpoint.exists():
+            self.history = restore_state(checkpoint, self, self.optimiser)
+        epochs, steps = self.recipe.epochs, math.ceil(len(train) / self.recipe.batch)
+        done = len(self.history) * steps
+        with tqdm(desc="training", total=epochs * steps, initial=done, disable=not progress) as bar:
+            for epoch in range(len(self.history), epochs):
+                random, losses = np.random.default_rng([self.recipe.seed, epoch]), []
+                order = torch.from_numpy(random.permutation(len(train)))
+                with seeded(int(random.integers(2**31))):
+                    for index, rows in enumerate(order.tensor_split(steps)):
+                        share = (epoch + (index + 0.5) / steps) / epochs
+                        losses.append(self.step(train.batch(rows, self.device), share))
+                        bar.update()
+                self._close_epoch(torch.stack(losses).mean().item(), valid)
+                if checkpoint is not None:
+                    save_state(checkpoint, self, self.optimiser, self.history)
+
+    def step(self, batch: Examples, share: float = 0.5) -> Tensor:
+        """One update, ``share`` of the way through training."""
+        recipe, rating = self.recipe, self.network.train()(batch.inputs)
+        loss = dpa_loss(rating, batch, ablation=recipe.ablation, released=recipe.released)
+        if batch.twins is not None:
+            loss = loss + _STEADINESS * F.mse_loss(self.network(batch.twins).score, rating.score)
+        if recipe.anneal:
+            height = min(share / 0.2, (1 + math.cos(math.pi * share)) / 2)
+            self.optimiser.param_groups[0]["lr"] = recipe.learning_rate * height
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step()
+        return loss.detach()
+
+    @property
+    def best_epoch(self) -> int:
+        """Counted from 1. The later of equals wins, and an undefined SROCC is the lowest."""
+        ranks = [(-2 if e["srocc"] is None else e["srocc"], e["epoch"]) for e in self.history]
+        return max(ranks)[1]
+
+    @torch.no_grad()
+    def _close_epoch(self, loss: float, valid: Examples | None) -> None:
+        if not math.isfinite(loss):
+            raise InputError("The training loss is not finite; lower --learning-rate.")
+        srocc = None
+        if valid is not None:
+            batches = (
+                valid.batch(rows, self.device) for rows in torch.arange(len(valid)).split(16)
+            )
+            scores = torch.cat([self.network.eval()(batch.inputs).score for batch in batches])
+            srocc = correlations(scores.cpu().numpy(), valid.scores.numpy())["srocc"]
+        self.history.append({"epoch": len(self.history) + 1, "loss": loss, "srocc": srocc})
+        if self.best_epoch == len(self.history):
+            self.best.load_state_dict(self.network.state_dict())

@@ -23,12 +23,13 @@ _CHROMA_LIMIT = 0.6
 class PrintPhoto:
     """Attributes:
     strength: scales every fault. 1 is the fitted chain.
-    softness: deviation of the lens's blur, in the photograph's pixels.
+    softness: deviation of the lens's blur, in pixels of a photograph that has 1.5 to each of the
+        picture's. This one number is fitted, by ``benchmarks/print_photo.py``.
     noise: deviation of the sensor's noise, in [0, 1] units.
     """
 
     strength: float = 1.0
-    softness: float = 1.0
+    softness: float = 2.0
     noise: float = 0.015
 
     def __call__(self, images: Tensor, random: np.random.Generator) -> Tensor:
@@ -42,7 +43,9 @@ class PrintPhoto:
         found = seen + random.normal(0, 0.5 * self.strength, (4, 2))
         columns, rows = np.ceil(seen.max(0) + 4).astype(int).tolist()
         photograph = _warp(self.print(images, random), corners, seen, (rows, columns))
-        return _warp(self.photograph(photograph, random), found, corners, (height, width))
+        return _warp(
+            self.photograph(photograph, random, _PHOTO_SCALE), found, corners, (height, width)
+        )
 
     def print(self, images: Tensor, random: np.random.Generator) -> Tensor:
         """The printer and the paper: gamut, dot gain, ink's black, paper's white and grain."""
@@ -57,13 +60,17 @@ class PrintPhoto:
         fibres = 1 + 0.008 * self.strength * grain(grey, random)
         return ((white + ink * (black - white)) * fibres).clamp(0, 1)
 
-    def photograph(self, images: Tensor, random: np.random.Generator) -> Tensor:
-        """The room and the camera: uneven light, lens blur, sensor noise, tone curve and JPEG."""
+    def photograph(self, images: Tensor, random: np.random.Generator, scale: float = 1) -> Tensor:
+        """The room and the camera: uneven light, lens blur, sensor noise, tone curve and JPEG.
+
+        Args:
+            scale: pixels of ``images`` to each that the victim will see.
+        """
         down, across = (torch.linspace(-1, 1, side).to(images) for side in images.shape[2:])
         tilt = random.uniform(-0.2, 0.2, 2)
         stops = _channels(images, random.uniform(-0.3, 0.3) + random.normal(0, 0.06, 3))
         light = (self.strength * (stops + tilt[0] * down[:, None] + tilt[1] * across)).exp2()
-        deviation = self.strength * self.softness * random.uniform(0.6, 1.4)
+        deviation = self.strength * self.softness * random.uniform(0.6, 1.4) * scale / _PHOTO_SCALE
         signal = to_srgb(blur(to_linear(images) * light, deviation))
         signal = signal + self.strength * self.noise * random.uniform(0.5, 1.5) * grain(
             signal, random

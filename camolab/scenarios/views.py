@@ -34,6 +34,14 @@ class Viewpoints:
         check_range("--fov", self.fov, 5, 120)
 
 
+def check_clear_of(vehicle: Vehicle, viewpoints: Viewpoints) -> None:
+    reach = float(np.linalg.norm(vehicle.mesh.bounds[1] - vehicle.centre))
+    if viewpoints.distance[0] <= reach:
+        raise InputError(
+            f"The camera could be inside the vehicle; start --distance above {reach:.1f} m."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Shot:
     """A view, and the conditions that it was taken in."""
@@ -78,11 +86,7 @@ class ViewSet:
         check_range("--seed", seed, 0, 2**32 - 1)
         self.vehicle, self.scene, self.split, self.seed = vehicle, scene, split, seed
         self.size, self.viewpoints, self.device = size, viewpoints or Viewpoints(), device
-        reach = float(np.linalg.norm(vehicle.mesh.bounds[1] - vehicle.centre))
-        if self.viewpoints.distance[0] <= reach:
-            raise InputError(
-                f"The camera could be inside the vehicle; start --distance above {reach:.1f} m."
-            )
+        check_clear_of(vehicle, self.viewpoints)
         sobol = torch.quasirandom.SobolEngine(3, scramble=True, seed=2 * seed + split)
         self._poses = sobol.draw(count, dtype=torch.float64).numpy()
         self._cache: dict[int, Shot] = {}

@@ -13,8 +13,12 @@ from camolab.tools.settings import (
     GenerateSettings,
     PerturbSettings,
     PrintSettings,
+    ProxySettings,
     RenderSettings,
     ScanSettings,
+    StudySettings,
+    TestSettings,
+    TrainSettings,
     VehicleSettings,
     flag,
 )
@@ -44,6 +48,10 @@ def integers(text: str) -> list[int]:
     return [int(number) for number in names(text)]
 
 
+def numbers(text: str) -> list[float]:
+    return [float(number) for number in names(text)]
+
+
 def floor(text: str) -> float | None:
     return None if text.lower() == "off" else float(text)
 
@@ -53,7 +61,11 @@ def assignment(text: str) -> dict[str, str]:
     return {name.replace("-", "_"): value}
 
 
-_LISTS: dict[Any, Any] = {tuple[str, ...]: names, tuple[int, ...]: integers}
+_LISTS: dict[Any, Any] = {
+    tuple[str, ...]: names,
+    tuple[int, ...]: integers,
+    tuple[float, ...]: numbers,
+}
 _READERS: dict[str, dict[str, Any]] = {
     "distance": {"type": span},
     "pitch": {"type": span},
@@ -72,8 +84,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"camolab {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    generate = _command(commands, "generate", "optimise a camouflage", GenerateSettings)
-    generate.add_argument("--resume", action="store_true", help="continue the run in --out")
+    _command(commands, "generate", "optimise a camouflage", GenerateSettings)
 
     evaluate = _command(
         commands, "evaluate", "judge a run, texture or painted mesh", EvaluateSettings
@@ -85,11 +96,14 @@ def build_parser() -> argparse.ArgumentParser:
     render = _command(commands, "render", "write pictures and masks of a vehicle", RenderSettings)
     render.add_argument("source", nargs="?", metavar="RUN_OR_TEXTURE", help="the paint to show")
 
-    compare = _command(commands, "compare", "run several methods on one protocol", CompareSettings)
-    compare.add_argument("--resume", action="store_true", help="continue the comparison in --out")
+    _command(commands, "compare", "run several methods on one protocol", CompareSettings)
 
     export = _command(
-        commands, "export", "write a paint as a per-face texture for DAS or FCA", VehicleSettings
+        commands,
+        "export",
+        "write a paint as a per-face texture for DAS or FCA",
+        VehicleSettings,
+        runs=False,
     )
     export.add_argument("source", metavar="RUN_OR_TEXTURE", help="the paint to write")
     export.add_argument(
@@ -100,15 +114,21 @@ def build_parser() -> argparse.ArgumentParser:
         commands, "perturb", "attack a classifier with FGSM, BIM and least-likely", PerturbSettings
     )
     perturb.add_argument("images", nargs="*", metavar="IMAGES", help="files, a folder or a tree")
-    perturb.add_argument("--resume", action="store_true", help="continue the run in --out")
 
     destruction = _command(
         commands, "destruction", "measure how much of an attack survives", DestructionSettings
     )
     destruction.add_argument("run", metavar="RUN", help="a perturb or generate run")
 
-    sheets = _command(commands, "print", "write PDF sheets or wrap panels", PrintSettings)
-    sheets.set_defaults(function="print_run")
+    sheets = _command(
+        commands,
+        "print",
+        "write PDF sheets or wrap panels",
+        PrintSettings,
+        function="print_run",
+        runs=False,
+    )
+    sheets.set_defaults(progress=True)
     sheets.add_argument("run", metavar="RUN", help="a perturb or generate run")
 
     scan = _command(commands, "scan", "score photographs of printed sheets", ScanSettings)
@@ -119,35 +139,81 @@ def build_parser() -> argparse.ArgumentParser:
     score.add_argument("images", nargs="+", metavar="IMAGES", help="files or folders")
     _add_setting(score, EvaluateSettings.__dataclass_fields__["dpa"])
 
-    dpa = commands.add_parser("dpa", help="work with naturalness models")
-    proxy = _command(
-        dpa.add_subparsers(required=True, metavar="COMMAND"),
-        "proxy",
-        "train the bundled proxy and its held-out judge again",
-    )
-    proxy.set_defaults(function="rebuild_proxy")
-    proxy.add_argument("--images", type=int, metavar="N", help="number of training images")
-    proxy.add_argument("--seed", type=int, metavar="N")
+    _add_dpa(_group(commands, "dpa", "import, train and test naturalness models"))
+    _add_study(_group(commands, "study", "gather and analyse people's ratings"))
     return parser
 
 
+def _add_dpa(commands: Any) -> None:
+    data = "PAN, PAN-phys, a CSV of images and ratings, or what study collect wrote"
+    imported = _command(
+        commands, "import", "convert the authors' checkpoint", function="import_dpa", runs=False
+    )
+    imported.add_argument("checkpoint", metavar="CHECKPOINT", help="their checkpoint_best.pth")
+    imported.add_argument("--default", action="store_true", help="use it from now on")
+
+    default = commands.add_parser("default", help="show or set your default model")
+    default.set_defaults(function="set_default_dpa")
+    default.add_argument("model", nargs="?", metavar="MODEL", help="a file, a folder or proxy")
+
+    train = _command(commands, "train", "train on ratings", TrainSettings, function="train_dpa")
+    train.add_argument("data", nargs="?", metavar="DATA", help=data)
+
+    test = _command(commands, "test", "compare with ratings", TestSettings, function="test_dpa")
+    test.add_argument("data", metavar="DATA", help=data)
+
+    help = "train the bundled proxy and its held-out judge again"
+    _command(commands, "proxy", help, ProxySettings, function="rebuild_proxy")
+
+
+def _add_study(commands: Any) -> None:
+    help = "render paints, and write a page for raters"
+    build = _command(commands, "build", help, StudySettings, function="build_study")
+    build.add_argument("runs", nargs="+", metavar="RUNS", help="runs or painted meshes")
+
+    help = "merge and screen raters' files into a data set"
+    collect = _command(commands, "collect", help, function="collect_study", runs=False)
+    collect.add_argument("responses", nargs="+", metavar="FILES", help="files or folders")
+    collect.add_argument("--study", required=True, metavar="DIR", help="what study build wrote")
+    collect.add_argument("--fixations", metavar="CSV", help="an eye tracker's fixations")
+
+    analyse = _command(commands, "analyse", "test ratings by factor", function="analyse_study")
+    analyse.add_argument("data", metavar="DATA", help="what dpa train reads, or a built study")
+    analyse.add_argument("--dpa", metavar="MODEL", help="analyse its scores, not the ratings")
+    analyse.add_argument("--masks", metavar="DIR", help="vehicle masks, named as the images are")
+
+
+def _group(commands: Any, name: str, help: str) -> Any:
+    return commands.add_parser(name, help=help).add_subparsers(required=True, metavar="COMMAND")
+
+
 def _command(
-    commands: Any, name: str, help: str, settings: type | None = None
+    commands: Any,
+    name: str,
+    help: str,
+    settings: Any = None,
+    *,
+    function: str | None = None,
+    runs: bool = True,
 ) -> argparse.ArgumentParser:
+    """Args:
+    runs: the command runs models, so it takes a device and shows its progress.
+    """
     parser = commands.add_parser(
         name,
         help=help,
         description=f"{help[0].upper()}{help[1:]}.",
         argument_default=argparse.SUPPRESS,
     )
-    parser.set_defaults(function=name)
+    parser.set_defaults(function=function or name)
     parser.add_argument(
         "--out", metavar="DIR", help="the folder to write (default: a new one in runs/)"
     )
-    if settings is not VehicleSettings:
+    if runs:
         parser.set_defaults(progress=True)
-    if settings not in (VehicleSettings, PrintSettings):  # These run no model.
         parser.add_argument("--device", help="such as cpu or cuda:1 (default: the best present)")
+    if hasattr(settings, "command"):
+        parser.add_argument("--resume", action="store_true", help="continue the work in --out")
     for setting in fields(settings) if settings else ():
         if setting.metadata:
             _add_setting(parser, setting)
@@ -156,6 +222,9 @@ def _command(
 
 def _add_setting(parser: argparse.ArgumentParser, setting: Field) -> None:
     default, help = setting.default, setting.metadata["help"]
+    if setting.type is bool:
+        parser.add_argument(flag(setting.name), help=help, action="store_true")
+        return
     if isinstance(default, str | int | float | tuple) and default != ():
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
         help += f" (default: {shown})"

@@ -1,11 +1,12 @@
 """The report's charts, as SVG."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import setp
 from matplotlib.figure import Figure
 
 from camolab.tools.summary import PAINT_TITLES
@@ -150,6 +151,24 @@ def curves_chart(panels: Sequence[Panel], y_label: str) -> bytes:
     figure.legend(
         list(legend.values()), labels, loc="outside upper center", ncols=2 * columns, frameon=False
     )
+    return _svg(figure)
+
+
+def violin_chart(factors: Mapping[str, Mapping[str, np.ndarray]], title: str) -> bytes:
+    """Scores at each level of each factor. The first factor has a row to itself."""
+    first, *rest = factors
+    rows = [[first] * 3, *([*rest[i : i + 3], ".", "."][:3] for i in range(0, len(rest), 3))]
+    figure = Figure((11, 2.9 * len(rows)), layout="constrained")
+    for factor, axes in figure.subplot_mosaic(rows).items():  # type: ignore[arg-type]
+        groups = factors[factor]
+        for place, values in enumerate(groups.values()):
+            if np.ptp(values):
+                body = axes.violinplot([values], [place], widths=0.8, showextrema=False)["bodies"]
+                setp(body, facecolor=_COLOURS["result"], alpha=0.35)
+            axes.plot(place, values.mean(), "o", color=_COLOURS["result"], markersize=4)
+        axes.set_xticks(range(len(groups)), list(groups), fontsize=8, parse_math=False)
+        axes.set_xlabel(factor, parse_math=False)
+        axes.set(ylabel=title, ylim=(0.9, 5.1))
     return _svg(figure)
 
 

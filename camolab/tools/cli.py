@@ -24,6 +24,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("camolab: interrupted. A long command continues with --resume.", file=sys.stderr)
         return 130
+    if isinstance(result, str):
+        print(result)
+        return 0
     report = result.folder / "report.html"
     print(
         f"{describe(result.metrics)}\nWrote {report if report.exists() else result.folder}".strip()

@@ -39,6 +39,7 @@ _OUR_NAMES = (
     ),
     *("vehicle.glb", "vehicle.obj", "vehicle.mtl", "views", "masks", "faces.npy"),
     *("clean", "fgsm", "bim", "least-likely", "crops", "sheets", "wrap.pdf"),
+    *("attention", "model.safetensors", "site", "key.csv", "ratings.csv", "images", "gaze"),
 )
 
 
@@ -79,7 +80,7 @@ def claim(out: PathLike | None, command: str, *, resume: bool = False) -> Iterat
 def refuse_to_overwrite(folder: Path) -> None:
     if (folder / METRICS).exists():
         raise InputError(f"{folder} holds a finished result; choose another --out.")
-    if any((folder / name).exists() for name in (CHECKPOINT, "cells", ANSWERS)):
+    if any((folder / name).exists() for name in (CHECKPOINT, "cells", "checkpoints", ANSWERS)):
         raise InputError(
             f"{folder} holds unfinished work; continue it with --resume, or choose another --out."
         )
@@ -144,7 +145,7 @@ def write_settings(folder: Path, settings: Any, fingerprints: list[str]) -> None
             "format": FORMAT,
             "command": settings.command,
             **asdict(settings),
-            "victim_sha256": fingerprints,
+            "sha256": fingerprints,
         },
     )
 
@@ -155,7 +156,7 @@ def read_settings(folder: Path, kind: Any = GenerateSettings) -> tuple[dict[str,
     check_format(folder / SETTINGS, isinstance(stored, dict) and stored.get("format"), FORMAT)
     if stored["command"] != kind.command:
         raise InputError(f"{folder} belongs to camolab {stored['command']}; choose another --out.")
-    return pick(kind, stored), stored["victim_sha256"]
+    return pick(kind, stored), stored["sha256"]
 
 
 def check_same_settings(folder: Path, stored: dict[str, Any], settings: Any) -> None:

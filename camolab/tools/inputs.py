@@ -13,8 +13,10 @@ from torch import Tensor, nn
 from camolab.errors import InputError, check_choice
 from camolab.evaluation.memo import Memo
 from camolab.files import PathLike
+from camolab.home import PROXY
 from camolab.images import IMAGE_SUFFIXES, read_image, to_tensor
 from camolab.naturalness import Judges, load_judges
+from camolab.naturalness.model import LABELS
 from camolab.renderer import Vehicle, load_vehicle
 from camolab.renderer.baking import read_face_cubes
 from camolab.renderer.car_styles import STYLES
@@ -23,9 +25,16 @@ from camolab.renderer.storage import read_vehicle
 from camolab.scenarios import Scene, Viewpoints, ViewSet
 from camolab.scenarios.loading import is_built_in
 from camolab.tools import folders
-from camolab.tools.settings import EvaluateSettings, RenderSettings, VehicleSettings, flag, pick
+from camolab.tools.settings import (
+    LIST_TYPES,
+    EvaluateSettings,
+    RenderSettings,
+    VehicleSettings,
+    flag,
+    pick,
+)
+from camolab.user_code import is_python_reference
 from camolab.victims import Classifier, Victim, load_classifier, load_victim
-from camolab.victims.loading import is_python_reference
 
 _OBJECT = "python-object:"
 _VEHICLE_SETTINGS = [setting.name for setting in fields(VehicleSettings)]
@@ -64,18 +73,22 @@ def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[M
         kind, {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items()}
     )
     for setting in fields(kind):
-        if setting.name in values and setting.type in (tuple[str, ...], tuple[int, ...]):
+        if setting.name in values and setting.type in LIST_TYPES:
             values[setting.name] = tuple(as_list(values[setting.name]))
     is_path = {
         "vehicle": lambda value: value not in STYLES,
         "scene": lambda value: not is_built_in(value),
         "paint": is_face_list,
-        "dpa": bool,
-        "labels": lambda value: value not in (None, "none"),
+        "dpa": lambda value: value not in (None, PROXY),
+        "data": bool,
+        "splits": lambda value: value not in (None, "random"),
+        "labels": lambda value: value not in (None, *LABELS, "none"),
     }
     for name in is_path.keys() & values.keys():
-        if is_path[name](values[name]):
+        if isinstance(values[name], str) and is_path[name](values[name]):
             values[name] = str(Path(values[name]).expanduser().resolve())
+    if "dpa" in values and values["dpa"] is None:
+        del values["dpa"]
     if values.get("naturalness") == "off":
         values["naturalness"] = None
     if "victim" not in values:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from camolab.errors import InputError
-from camolab.spreadsheet import FileIndex, Row, read_rows
+from camolab.spreadsheet import FileIndex, read_rows
 from camolab.victims import Classifier
 from camolab.victims.classes import ClassNames, as_number, choose_base
 
@@ -78,7 +78,7 @@ def _from_folders(names: list[str], classes: ClassNames) -> dict[str, tuple[str,
 
 def _from_table(path: Path, names: list[str]) -> dict[str, tuple[str, str]]:
     rows, index = read_rows(path), FileIndex(names)
-    header = next((row for row in rows[:10] if _is_header(row)), None)
+    header = next((row for row in rows[:10] if row.is_header(_HEADINGS)), None)
     label_column = None if header is None else header.find(_HEADINGS)
     columns = [
         c for c in range(max((len(row.cells) for row in rows), default=0)) if c != label_column
@@ -101,7 +101,3 @@ def _from_table(path: Path, names: list[str]) -> dict[str, tuple[str, str]]:
         if not written.get(name, ("",))[0]:
             raise InputError(f"{path} has no label for {name}; add one, or move the image.")
     return written
-
-
-def _is_header(row: Row) -> bool:
-    return sum(map(bool, row.cells)) > 1 and row.find(_HEADINGS) is not None

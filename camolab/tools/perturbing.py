@@ -1,8 +1,7 @@
 """``camolab perturb``."""
 
 import hashlib
-import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
@@ -21,7 +20,7 @@ from camolab.devices import choose_device, choose_precision, computing_in
 from camolab.errors import InputError, check_choice
 from camolab.evaluation.destruction import Accuracy, grade, saved_logits
 from camolab.files import PathLike
-from camolab.images import check_images, find_images, quantise, read_image, to_tensor
+from camolab.images import check_images, find_images, output_names, quantise, read_image, to_tensor
 from camolab.scenarios.distortions import SIMULATION_NOTE, each, parse_through, unique_name
 from camolab.tools import folders
 from camolab.tools.folders import Result
@@ -111,17 +110,13 @@ def _name_custom_attacks(given: dict[str, Any]) -> dict[str, Attack]:
 
 
 def _find_files(paths: Sequence[str], folder: Path) -> dict[str, Path]:
-    """By names that stay within a folder, leaving out this run's own output."""
+    """Leaving out this run's own output."""
     if not paths:
         raise InputError("IMAGES is missing; give a folder of images, or --resume a run.")
     ours = folder.resolve()
     if any(Path(path).is_relative_to(ours) for path in paths):
         raise InputError(f"The images are inside --out {folder}; choose another --out.")
-    found = {k: path for k, path in find_images(paths).items() if not path.is_relative_to(ours)}
-    if any(Path(name).is_absolute() for name in found):
-        root = os.path.commonpath([path.parent for path in found.values()])
-        return {path.relative_to(root).as_posix(): path for path in found.values()}
-    return found
+    return {k: path for k, path in find_images(paths).items() if not path.is_relative_to(ours)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,18 +139,17 @@ class _Job:
         return [c for x in batches for c in saved_logits(self.victim, x).argmax(1).tolist()]
 
     def run(self, labels: dict[str, int] | None, on_start: Callable, progress: bool) -> None:
-        done, batches = set(), 0
+        done, batches, outputs = set(), 0, output_names(self.files, ".png")
         for batch in read_batches(self.folder):
             batches += 1
             for record in batch:
                 done.add(record.source)
-                is_there = record.source in self.files
+                is_there = outputs.get(record.source) == record.file
                 if not is_there or (labels and labels[record.source] != record.label):
                     raise InputError(
                         f"{record.source} has gone or has another label since {self.folder} "
                         "began; put it back, or choose another --out."
                     )
-        stems = Counter(str(Path(name).with_suffix("")).casefold() for name in self.files)
         with tqdm(
             desc="attacking",
             total=len(self.files),
@@ -165,11 +159,7 @@ class _Job:
         ) as bar:
             pending = [name for name in self.files if name not in done]
             for number, names in enumerate(self._batches(pending), batches):
-                plain = (Path(name).with_suffix("").as_posix() for name in names)
-                files = [
-                    f"{stem if stems[str(Path(stem)).casefold()] == 1 else name}.png"
-                    for name, stem in zip(names, plain, strict=True)
-                ]
+                files = [outputs[name] for name in names]
                 clean = self._read(names)
                 on_start()
                 truth = None if labels is None else [labels[name] for name in names]

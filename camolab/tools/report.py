@@ -62,7 +62,8 @@ def publish_sections(
     folder: Path, command: str, metrics: dict[str, Any], sections: Sequence[Section]
 ) -> Result:
     """Write the report, its first chart, ``metrics["rows"]`` as CSV, and finish the folder."""
-    page = render_page("sections.html", command=command, notes=metrics["notes"], sections=sections)
+    notes = summary.notes(metrics)
+    page = render_page("sections.html", command=command, notes=notes, sections=sections)
     write_text(folder / folders.REPORT, page)
     for chart in [section.chart for section in sections if section.chart][:1]:
         write_bytes(folder / "plot.svg", chart)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
 from camolab.errors import InputError, check_choice, check_range
+from camolab.home import default_dpa
 
+LIST_TYPES = tuple[str, ...], tuple[int, ...], tuple[float, ...]
 _METHODS = (
     "livery",
     "eot",
@@ -21,13 +23,14 @@ _METHODS = (
 
 
 _THROUGH = "a transform for the attack to survive, such as print-photo or jpeg:50"
+_DPA = "a naturalness model's file or folder, or proxy"
 _VICTIM = "hub id, torchvision/NAME or FILE.py:NAME"
 
 
 def _setting(default: Any, help: str, metavar: str | None = None) -> Any:
     about = {"help": help, "metavar": metavar}
-    if isinstance(default, dict):
-        return field(default_factory=dict, metadata=about)
+    if callable(default):
+        return field(default_factory=default, metadata=about)
     return field(default=default, metadata=about)
 
 
@@ -65,9 +68,7 @@ class EvaluateSettings(RenderSettings):
     vehicle_classes: tuple[int, ...] | None = _setting(
         None, "the victim's class numbers that count as the vehicle", "N,N"
     )
-    dpa: str | None = _setting(
-        None, "a naturalness model file instead of the bundled proxy", "MODEL"
-    )
+    dpa: str = _setting(default_dpa, f"{_DPA} (default: yours, or else the proxy)", "MODEL")
     renderer: str = _setting("camolab", "the renderer of the test views")
 
     def __post_init__(self) -> None:
@@ -104,7 +105,7 @@ class GenerateSettings(_OptimisationSettings):
     command: ClassVar = "generate"
     method: str = _setting("livery", ", ".join(_METHODS))
     option: dict[str, Any] = _setting(
-        {}, "a setting of the method; repeat it for several", "NAME=VALUE"
+        dict, "a setting of the method; repeat it for several", "NAME=VALUE"
     )
 
 
@@ -112,7 +113,7 @@ class GenerateSettings(_OptimisationSettings):
 class CompareSettings(_OptimisationSettings):
     command: ClassVar = "compare"
     method: tuple[str, ...] = _setting(_METHODS, "the methods to compare", "A,B")
-    option: dict[str, Any] = _setting({}, "a setting of one method", "METHOD.NAME=VALUE")
+    option: dict[str, Any] = _setting(dict, "a setting of one method", "METHOD.NAME=VALUE")
     naturalness: float | None = _setting(
         None, "a score for every method to hold (default: off)", "FLOOR"
     )
@@ -197,6 +198,103 @@ class PrintSettings(_AttackChoice):
 @dataclass(frozen=True, kw_only=True)
 class ScanSettings:
     victim: tuple[str, ...] = _setting((), "a classifier (default: the run's)", "MODEL")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProxySettings:
+    images: int = _setting(2000, "number of training images", "N")
+    runs: int = _setting(2, "runs of each attack, on each body at each coverage", "N")
+    steps: int = _setting(40, "their usual length", "N")
+    victim: tuple[str, ...] = _setting(("timm/resnet18.a1_in1k",), "what they attack", "MODEL")
+    vehicle: str = _setting("hatchback", "the vehicle to test on")
+    scene: str = _setting("street", "the scene to test in")
+    views: int = _setting(12, "test views of each paint", "N")
+    seed: int = _setting(0, "decides every random choice", "N")
+
+    def __post_init__(self) -> None:
+        check_range("--images", self.images, 32, 100_000)
+        check_range("--runs", self.runs, 1, 100)
+        check_range("--steps", self.steps, 1, 100_000)
+        check_range("--views", self.views, 1, 1000)
+        check_range("--seed", self.seed, 0, 2**32 - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RatedSettings:
+    splits: str | None = _setting(
+        None, "the folder of PAN's split lists; or, for training, random", "DIR"
+    )
+    baseline: tuple[str, ...] = _setting(
+        ("psnr", "ssim", "lpips"), "other scorers: those, pyiqa:NAME or FILE.py:NAME", "A,B"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(_RatedSettings):
+    command: ClassVar = "dpa train"
+    data: str = ""
+    backbone: str = _setting("timm/resnet50.a1_in1k", "the network to start from", "MODEL")
+    frozen: bool = _setting(False, "train only a small head, which is quick without a GPU")
+    preset: str = _setting("paper", "the losses and input of the paper, or its released code")
+    ablation: tuple[str, ...] = _setting(
+        ("full",), "models to train: full, rating, attention, regression", "A,B"
+    )
+    epochs: int = _setting(20, "passes over the training images", "N")
+    batch: int | None = _setting(None, "images in a step (default: 8, or 32 if frozen)", "N")
+    learning_rate: float | None = _setting(None, "(default: 3e-5, or 3e-3 if frozen)", "RATE")
+    labels: str = _setting("human", "human if people gave the ratings, and otherwise proxy")
+    seed: int = _setting(0, "decides every random choice", "N")
+
+    def __post_init__(self) -> None:
+        check_choice("--preset", self.preset, ("paper", "released"))
+        check_choice("--labels", self.labels, ("human", "proxy"))
+        if not self.ablation:
+            raise InputError("--ablation is empty; name at least one model.")
+        check_range("--epochs", self.epochs, 1, 10_000)
+        check_range("--batch", 8 if self.batch is None else self.batch, 2, 4096)
+        check_range("--learning-rate", self.learning_rate or 0, 0, 1)
+        check_range("--seed", self.seed, 0, 2**32 - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestSettings(_RatedSettings):
+    dpa: tuple[str, ...] = _setting((), f"{_DPA}; several share the table", "MODEL")
+    split: str | None = _setting(None, "train, valid, test or all (default: test, if marked)")
+
+    def __post_init__(self) -> None:
+        check_choice("--split", self.split or "all", ("train", "valid", "test", "all"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudySettings:
+    grid: str = _setting("pan", "pan (384 views of each paint) or small (24)")
+    pitches: tuple[float, ...] = _setting((), "in place of the grid's", "DEGREES")
+    yaws: tuple[float, ...] = _setting((), "in place of the grid's", "DEGREES")
+    distances: tuple[float, ...] = _setting((), "in place of the grid's", "METRES")
+    backgrounds: int | None = _setting(None, "places in each scene, in place of the grid's", "N")
+    scene: tuple[str, ...] = _setting(("street:noon", "street:dusk"), "the scenes or lights", "A,B")
+    control: tuple[str, ...] = _setting(
+        ("painting",), "paints to add beside clean: painting, random, military", "A,B"
+    )
+    size: int = _setting(1024, "width and height of the pictures", "PIXELS")
+    fov: float = _setting(60.0, "field of view", "DEGREES")
+    per_rater: int = _setting(320, "the most images that one rater sees", "N")
+    display: float = _setting(2.5, "how long each is shown", "SECONDS")
+    rest: float = _setting(20.0, "the rest after every 40", "SECONDS")
+    seed: int = _setting(0, "decides the backgrounds and controls", "N")
+
+    def __post_init__(self) -> None:
+        check_choice("--grid", self.grid, ("pan", "small"))
+        if not self.scene:
+            raise InputError("--scene is empty; name at least one.")
+        for yaw in self.yaws:
+            check_range("--yaws", yaw, -360, 360)
+        check_range("--backgrounds", 1 if self.backgrounds is None else self.backgrounds, 1, 100)
+        check_range("--size", self.size, 32, 4096)
+        check_range("--per-rater", self.per_rater, 5, 10_000)
+        check_range("--display", self.display, 0.01, 60)
+        check_range("--rest", self.rest, 0, 600)
+        check_range("--seed", self.seed, 0, 2**32 - 1)
 
 
 def flag(name: str) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 PAINT_TITLES = {"clean": "Clean", "random": "Random paint", "result": "Result"}
 PROXY_NOTE = "Proxy: trained on labels from a formula. No person rated its training images."
+_LABEL_KEYS = "labels", "held_out_labels"
 
 
 def table(metrics: dict[str, Any], victim: dict[str, Any]) -> list[list[str]]:
@@ -45,7 +46,7 @@ def cautions(metrics: dict[str, Any]) -> list[str]:
             f"{metrics['result']['naturalness']:.2f} ({metrics['naturalness_model']['labels']}) "
             "on the test views. Try more --steps, or a lower floor."
         )
-    for victim in metrics["victims"]:
+    for victim in metrics.get("victims", ()):
         clean = victim["clean"].get("detection_rate", victim["clean"].get("accuracy"))
         if clean < 0.5:
             notes.append(
@@ -63,21 +64,16 @@ def describe(metrics: dict[str, Any]) -> str:
             f"{victim['name']}, {metrics['views']} unseen views at {metrics['image_size']} px"
         )
         lines += _aligned(table(metrics, victim))
-    if "victims" in metrics:
-        lines += cautions(metrics)
-    if "table" in metrics:
-        lines += [*_aligned(metrics["table"]), *metrics["notes"]]
-    if "tables" in metrics:
-        for title, rows in metrics["tables"].items():
-            lines += [title, *_aligned(rows)]
-        lines += metrics["notes"]
-    for name, score in metrics.get("scores", {}).items():
-        lines.append(f"{score:.2f} ({metrics['naturalness_model']['labels']})  {name}")
-    for name, test in metrics.get("tests", {}).items():
-        lines.append(f"{name}: " + ", ".join(f"{key} {value:.3f}" for key, value in test.items()))
-    if "proxy" in metrics.get("naturalness_model", {}).values():
-        lines.append(PROXY_NOTE)
-    return "\n".join(lines)
+    lines += _aligned(metrics.get("table", []))
+    for title, rows in metrics.get("tables", {}).items():
+        lines += [title, *_aligned(rows)]
+    return "\n".join([*lines, *notes(metrics)])
+
+
+def notes(metrics: dict[str, Any]) -> list[str]:
+    models = [metrics.get("naturalness_model", {}), *metrics.get("rows", ())]
+    is_proxy = any(model.get(key) == "proxy" for model in models for key in _LABEL_KEYS)
+    return [*cautions(metrics), *[PROXY_NOTE] * is_proxy]
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:

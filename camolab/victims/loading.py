@@ -1,8 +1,5 @@
 """Turning ``--victim`` into a victim."""
 
-import importlib
-import runpy
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,6 +13,7 @@ from camolab import hub
 from camolab.devices import choose_device
 from camolab.errors import InputError, first_line
 from camolab.networks import Normalise, freeze
+from camolab.user_code import import_reference, is_python_reference
 from camolab.victims.base import Classifier, Detector, Victim, evaluation_mode
 from camolab.victims.outputs import decode_queries, decode_records
 
@@ -24,12 +22,6 @@ from camolab.victims.outputs import decode_queries, decode_records
 IMAGENET_VEHICLES = (407, 436, 468, 511, 609, 627, 654, 656, 661, 717, 734, 751, 817, 479, 581, 475)
 _VEHICLE_NAMES = ("car", "truck", "bus")
 _PROBE_SIZE = 224
-
-
-def is_python_reference(name: str) -> bool:
-    """Whether loading this victim runs the user's code: ``file.py:name`` or ``module:name``."""
-    source, _, attribute = name.rpartition(":")
-    return bool(source) and attribute.isidentifier()
 
 
 def load_victim(
@@ -176,21 +168,9 @@ def _classifier(
 
 
 def _import(reference: str) -> nn.Module | Victim:
-    source, _, attribute = reference.rpartition(":")
-    is_file = source.endswith(".py")
-    sys.path.insert(0, str(Path(source).resolve().parent if is_file else Path.cwd()))
-    try:
-        names = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
-        if attribute not in names:
-            raise NameError(f"it does not define {attribute}")
-        found = names[attribute]
-        found = found if isinstance(found, nn.Module | Victim) else found()
-    except Exception as error:
-        raise InputError(
-            f"Cannot load --victim {reference} ({first_line(error)}); correct the name or the code."
-        ) from error
-    finally:
-        sys.path.pop(0)
+    found = import_reference(
+        reference, "--victim", lambda one: one if isinstance(one, nn.Module | Victim) else one()
+    )
     if not isinstance(found, nn.Module | Victim):
         raise InputError(
             f"--victim {reference} gave a {type(found).__name__}; return a torch module."

@@ -178,7 +178,8 @@ def test_the_command_line_end_to_end(tmp_path, tiny_judges, capsys):
     )
     red, green, _ = view[mask == 255].mean(0)
     assert view.shape == (64, 64, 3) and green > 1.2 * red
-    assert "(proxy)  0002.png" in command("score @/pictures/views --out @/scores")
+    assert "Score (proxy)" in command("score @/pictures/views --out @/scores")
+    assert (tmp_path / "scores/attention/0002.jpg").exists()
     scores = json.loads((tmp_path / "scores/metrics.json").read_text())["scores"]
     result = json.loads((tmp_path / "run/metrics.json").read_text())["result"]
     assert np.mean(list(scores.values())) == pytest.approx(result["naturalness"], abs=1e-3)

@@ -1,0 +1,1 @@
+"""Rating studies: screening raters, mapping gaze, and analysing ratings by factor."""

@@ -1,0 +1,167 @@
+"""``camolab study build``."""
+
+import hashlib
+import math
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from camolab.devices import choose_device
+from camolab.errors import InputError, check_choice
+from camolab.evaluation.controls import CONTROLS, control_paint
+from camolab.files import PathLike, write_text
+from camolab.images import save_image, to_picture
+from camolab.naturalness.datasets import KEY
+from camolab.naturalness.study.responses import FORMAT
+from camolab.renderer import Camera, Mipmap, View, capture
+from camolab.renderer.deformation import deform
+from camolab.scenarios import Split, Stage, Viewpoints, load_scene
+from camolab.scenarios.views import check_clear_of
+from camolab.tools import folders
+from camolab.tools.folders import Result
+from camolab.tools.inputs import Subject, as_list, normalise, open_subject
+from camolab.tools.report import render_page
+from camolab.tools.settings import StudySettings, VehicleSettings
+from camolab.tools.tables import records_to_csv
+
+_GRIDS: dict[str, dict[str, Any]] = {
+    "pan": {
+        "pitches": (22.5, 45, 67.5, 90),
+        "yaws": range(0, 360, 45),
+        "distances": (5, 8, 10),
+        "backgrounds": 2,
+    },
+    "small": {"pitches": (22.5, 45), "yaws": (45, 90, 225), "distances": (5, 8), "backgrounds": 1},
+}
+_WARM_UP, _BLOCK, _RATINGS_WANTED = 8, 40, 10
+
+
+def build_study(
+    runs: PathLike | Sequence[PathLike],
+    out: PathLike | None = None,
+    *,
+    device: str | torch.device | None = None,
+    progress: bool = False,
+    **given: Any,
+) -> Result:
+    """Render paints over a grid of conditions, and write ``site/index.html`` for raters.
+
+    Args:
+        runs: runs, textures in runs, or painted meshes. Controls go on the first one's vehicle.
+        given: fields of :class:`~camolab.tools.settings.StudySettings`.
+    """
+    settings = StudySettings(**normalise(StudySettings, given)[0])
+    grid = {name: getattr(settings, name) or usual for name, usual in _GRIDS[settings.grid].items()}
+    target = choose_device(device)
+    with folders.claim(out, "study") as folder:
+        folders.refuse_to_overwrite(folder)
+        subjects = _open_paints(as_list(runs), settings)
+        conditions = _conditions(grid, settings, subjects)
+        paints = {
+            name: None if one.texture is None else Mipmap.from_texture(one.texture.to(target))
+            for name, one in subjects.items()
+        }
+        scenes, key = {name: load_scene(name) for name in settings.scene}, []
+        for number, where in enumerate(
+            tqdm(conditions, "rendering", unit="view", disable=not progress)
+        ):
+            pose = {name: where[name] for name in ("distance", "pitch", "yaw")}
+            centre = subjects["clean"].vehicle.centre
+            camera = Camera.orbit(**pose, target=centre, fov=settings.fov, width=settings.size)
+            random = np.random.default_rng([settings.seed, where["background"]])
+            stage = scenes[where["scene"]].stage(camera, random, Split.TEST)
+            files = {name: f"site/images/{secrets.token_hex(6)}.jpg" for name in subjects}
+            for index, (name, view) in enumerate(_views(subjects, camera, stage, target)):
+                mask = f"masks/{number:04}-{index}.png"
+                save_image(folder / files[name], to_picture(view.shade(paints[name])))
+                save_image(folder / mask, to_picture(view.mask[None])[..., 0])
+                key.append(
+                    {"file": files[name], "baseline": name}
+                    | where
+                    | {"mask": mask, "reference": files["clean"]}
+                )
+        write_text(folder / KEY, records_to_csv(key))
+        metrics = _write_site(folder, sorted(Path(row["file"]).name for row in key), settings)
+        return folders.finish(folder, "study build", metrics | {"settings": asdict(settings)})
+
+
+def _open_paints(runs: Sequence[PathLike], settings: StudySettings) -> dict[str, Subject]:
+    if not runs:
+        raise InputError("RUNS is missing; give at least one run to rate.")
+    opened = [(Path(run).resolve().name, open_subject(run, VehicleSettings, {})[0]) for run in runs]
+    vehicle, subjects = opened[0][1].vehicle, {}
+    for name in dict.fromkeys(("clean", *settings.control)):
+        check_choice("--control", name, CONTROLS)
+        paint = control_paint(name, vehicle, np.random.default_rng(settings.seed))
+        if name == "clean" and opened[0][1].texture is None:  # Its own paint is the attack.
+            paint = torch.full_like(paint, 0.9)
+        subjects[name] = Subject(vehicle, paint)
+    for name, subject in opened:
+        if name in subjects:
+            raise InputError(f"Two paints would be called {name}; rename that run's folder.")
+        if subject.displacement is not None:
+            subject = Subject(deform(subject.vehicle, subject.displacement), subject.texture)
+        subjects[name] = subject
+    return subjects
+
+
+def _conditions(
+    grid: dict[str, Any], settings: StudySettings, subjects: dict[str, Subject]
+) -> list[dict[str, Any]]:
+    distance, pitch = ((min(grid[k]), max(grid[k])) for k in ("distances", "pitches"))
+    for subject in subjects.values():
+        check_clear_of(
+            subject.vehicle, Viewpoints(distance=distance, pitch=pitch, fov=settings.fov)
+        )
+    names = "scene", "background", "pitch", "yaw", "distance"
+    levels = (
+        settings.scene,
+        range(grid["backgrounds"]),
+        grid["pitches"],
+        grid["yaws"],
+        grid["distances"],
+    )
+    return [dict(zip(names, values, strict=True)) for values in product(*levels)]
+
+
+def _views(
+    subjects: dict[str, Subject], camera: Camera, stage: Stage, device: torch.device
+) -> Iterator[tuple[str, View]]:
+    views: dict[int, View] = {}
+    for name, subject in subjects.items():
+        if id(subject.vehicle) not in views:
+            views[id(subject.vehicle)] = capture(
+                subject.vehicle, camera, stage.light, stage.backdrop, device=device
+            )
+        yield name, views[id(subject.vehicle)]
+
+
+def _write_site(folder: Path, images: list[str], settings: StudySettings) -> dict[str, Any]:
+    """The names are random, so their order is a shuffle, and nothing in the site names a paint."""
+    each = min(settings.per_rater, len(images))
+    study = hashlib.sha256(" ".join(images).encode()).hexdigest()[:10]
+    design = {
+        "format": FORMAT,
+        "study": study,
+        "images": images,
+        "each": each,
+        "warmUp": min(_WARM_UP, len(images)),
+        "repeats": min(max(each // 20, 4), each),
+        "block": _BLOCK,
+        "display": settings.display,
+        "rest": settings.rest,
+    }
+    write_text(folder / "site" / "index.html", render_page("study.html", design=design))
+    raters = math.ceil(_RATINGS_WANTED * len(images) / each)
+    notes = [
+        f"Give raters the folder {folder / 'site'} and nothing else; {KEY} names the paints.",
+        f"Raters 1 to {raters} give each of {len(images)} images {_RATINGS_WANTED} ratings.",
+    ]
+    return {"study": study, "images": len(images), "raters_needed": raters, "notes": notes}

@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 import camolab
@@ -32,10 +33,11 @@ with tempfile.TemporaryDirectory() as scratch:
     camolab.print_run(run.folder, folder / "print", method=arguments.method, eps=arguments.eps)
     printing = time.perf_counter() - start
     for pdf in sorted(folder.glob("print/sheets/*.pdf")):
-        subprocess.run(["pdftoppm", "-r", "300", pdf, f"{scratch}/page"], check=True)
+        subprocess.run(["pdftoppm", "-r", "600", pdf, f"{scratch}/page"], check=True)
         for page in sorted(Path(scratch).glob("page*.ppm")):
             tilt, side = 30 * random.random() ** 0.5, int(random.choice([2400, 3200, 4000]))
-            photo = photograph(read_image(page), random, tilt=tilt, side=side)
+            drawn = cv2.resize(read_image(page), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            photo = photograph(drawn, random, tilt=tilt, side=side)
             save_image(folder / "photos" / f"{pdf.stem}-{page.stem}.jpg", photo)
             page.unlink()
     start = time.perf_counter()

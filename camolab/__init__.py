@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from camolab.errors import InputError
 
 if TYPE_CHECKING:
+    from camolab.tools.carla_capturing import capture_carla
+    from camolab.tools.carla_painting import evaluate_in_carla, export_to_unreal
     from camolab.tools.comparing import compare
     from camolab.tools.destroying import destruction
     from camolab.tools.dpa_models import import_dpa, set_default_dpa
@@ -32,11 +34,14 @@ __all__ = [
     "InputError",
     "analyse_study",
     "build_study",
+    "capture_carla",
     "collect_study",
     "compare",
     "destruction",
     "evaluate",
+    "evaluate_in_carla",
     "export",
+    "export_to_unreal",
     "generate",
     "import_dpa",
     "perturb",
@@ -59,6 +64,9 @@ _HOMES = {
     "perturb": "perturbing",
     "print_run": "printing",
     "rebuild_proxy": "proxy_building",
+    "capture_carla": "carla_capturing",
+    "evaluate_in_carla": "carla_painting",
+    "export_to_unreal": "carla_painting",
     "analyse_study": "study_analysing",
     "build_study": "study_building",
     "collect_study": "study_collecting",

@@ -1,6 +1,6 @@
 """Judging a paint beside clean and random paint, on the same unseen views."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
@@ -14,10 +14,10 @@ from camolab.devices import full_precision
 from camolab.errors import InputError
 from camolab.evaluation.controls import plain_paint, random_paint
 from camolab.evaluation.memo import Memo
+from camolab.evaluation.painters import open_painter
 from camolab.evaluation.verdicts import examine, summarise
 from camolab.images import check_images, quantise, to_picture
 from camolab.naturalness import DPA, Judges
-from camolab.renderer import Mipmap
 from camolab.scenarios import Split, ViewSet
 from camolab.victims import Victim
 
@@ -41,6 +41,15 @@ class Assessment:
     examples: list[np.ndarray]
 
 
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One view's conditions, ``(3, 3, H, W)`` images and ``(3, 4)`` boxes, as in ``PAINTS``."""
+
+    about: dict[str, Any]
+    images: Tensor
+    boxes: Tensor
+
+
 def assess(
     texture: Tensor | None,
     views: ViewSet,
@@ -48,6 +57,7 @@ def assess(
     judges: Judges,
     *,
     displacement: Tensor | None = None,
+    renderer: str = "camolab",
     memo: Memo | None = None,
     progress: bool = False,
 ) -> Assessment:
@@ -57,6 +67,7 @@ def assess(
         texture: ``(3, H, W)`` in [0, 1], in the vehicle's layout. None judges the mesh's own
             paint, and makes "clean" plain white.
         displacement: ``(V, 3)`` metres by which the result moves the vertices.
+        renderer: ``camolab`` or ``mitsuba``.
         memo: share one between calls, and the controls' pictures are judged only once.
     """
     if views.split is not Split.TEST:
@@ -64,27 +75,49 @@ def assess(
     if texture is not None:
         check_images(texture[None], "The texture")
 
-    def mipmap(paint: Tensor) -> Mipmap:
-        return Mipmap.from_texture(quantise(paint.detach().float()).to(views.device).contiguous())
-
-    clean, result = (mipmap(plain_paint()), None) if texture is None else (None, mipmap(texture))
+    texture = None if texture is None else quantise(texture.detach().float())
     random = np.random.default_rng([views.seed, _RANDOM_STREAM])
-    mosaics = [mipmap(random_paint(views.vehicle.layout, random)) for _ in range(_RANDOM_PAINTS)]
+    mosaics = [random_paint(views.vehicle.layout, random) for _ in range(_RANDOM_PAINTS)]
+    clean = quantise(plain_paint()) if texture is None else None
+    controls = [open_painter(views, paint, renderer=renderer) for paint in (clean, *mosaics)]
+    result = open_painter(views, texture, displacement, renderer=renderer)
 
+    def trials() -> Iterator[Trial]:
+        for index, shot in enumerate(views):
+            painters = controls[0], controls[1 + index % len(mosaics)], result
+            images, boxes = zip(*(painter(index, shot) for painter in painters), strict=True)
+            yield Trial(shot.describe(), torch.stack(images), torch.stack(boxes))
+
+    rendering = views.rendering if renderer == "camolab" else renderer
+    return assess_pictures(
+        trials(), len(views), victims, judges, rendering, memo=memo, progress=progress
+    )
+
+
+def assess_pictures(
+    trials: Iterable[Trial],
+    count: int,
+    victims: Sequence[Victim],
+    judges: Judges,
+    rendering: str,
+    *,
+    memo: Memo | None = None,
+    progress: bool = False,
+) -> Assessment:
+    """The same for pictures from anywhere. ``rendering`` says what drew them."""
     memo = memo or Memo()
     verdicts, scores, records, examples = [], [], [], []
     with torch.no_grad(), full_precision():
-        for index, shot in enumerate(tqdm(views, "judging", unit="view", disable=not progress)):
-            shaped = shot if displacement is None else views.shoot(index, displacement)
-            pairs = (shot, clean), (shot, mosaics[index % len(mosaics)]), (shaped, result)
-            images = quantise(torch.stack([one.view.shade(paint) for one, paint in pairs]))
-            boxes = torch.stack([one.view.box for one, _ in pairs])
+        for index, trial in enumerate(
+            tqdm(trials, "judging", count, unit="view", disable=not progress)
+        ):
+            images, boxes = quantise(trial.images), trial.boxes
             verdicts.append([memo.answers(victim, examine, images, boxes) for victim in victims])
             scores.append(
                 [memo.answers(j, _rate, images, boxes) for j in (judges.in_loop, judges.held_out)]
             )
             answers = [dict(zip(PAINTS, map(asdict, row), strict=True)) for row in verdicts[-1]]
-            records.append(shot.describe() | {"victims": answers})
+            records.append(trial.about | {"victims": answers})
             if index < _EXAMPLES:
                 examples.append(to_picture(images))
 
@@ -101,8 +134,9 @@ def assess(
         for v, victim in enumerate(victims)
     ]
     metrics = {
-        "views": len(views),
-        "image_size": views.size,
+        "views": count,
+        "image_size": examples[0].shape[2],
+        "rendering": rendering,
         "naturalness_model": {
             "labels": judges.in_loop.labels,
             "backbone": judges.in_loop.backbone.name,

@@ -1,6 +1,6 @@
-"""The destruction rate of a camouflage: fooled views that a distortion gives back to a victim."""
+"""The destruction rate of a camouflage: fooled views that a change gives back to a victim."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ from tqdm import tqdm
 from camolab.devices import full_precision
 from camolab.errors import InputError
 from camolab.evaluation.destruction import Rate
+from camolab.evaluation.painters import Painter, open_painter
 from camolab.evaluation.verdicts import examine
 from camolab.images import quantise
-from camolab.renderer import Mipmap
-from camolab.scenarios import ViewSet
+from camolab.scenarios import Shot, ViewSet
 from camolab.scenarios.distortions import Distortion
 from camolab.victims import Victim
 
@@ -22,60 +22,61 @@ _STREAM = 6
 _PRINTS = 4
 
 
+def distorted(
+    views: ViewSet, texture: Tensor, displacement: Tensor | None, distortion: Distortion
+) -> Painter:
+    """The views take turns between several printers, so that no one draw decides the rate."""
+    random = np.random.default_rng([views.seed, _STREAM])
+    count = _PRINTS if distortion.is_simulation else 1
+    copies = (quantise(distortion.paint(texture[None], random)[0]) for _ in range(count))
+    painters = [open_painter(views, copy, displacement) for copy in copies]
+
+    def draw(index: int, shot: Shot) -> tuple[Tensor, Tensor]:
+        image, box = painters[index % count](index, shot)
+        random = np.random.default_rng([views.seed, _STREAM, index])
+        changed = distortion.frame(quantise(image)[None], random)[0]
+        if changed.shape != image.shape:
+            raise InputError(f"{distortion.name} changes a view's size; keep that as it is.")
+        return changed, box
+
+    return draw
+
+
 @torch.no_grad()
 @full_precision()
 def camouflage_destruction(
-    texture: Tensor,
-    views: ViewSet,
+    count: int,
+    shoot: Callable[[int], Shot],
+    before: Painter,
+    afters: Mapping[str, Painter],
     victims: Sequence[Victim],
-    distortions: Sequence[Distortion],
     *,
-    displacement: Tensor | None = None,
     progress: bool = False,
 ) -> list[dict[str, Any]]:
-    """A row for each victim and distortion.
+    """A row for each victim and each of ``afters``, over the views that ``shoot`` numbers.
 
     A view is eligible if the victim sees the clean vehicle in it, and not the painted one.
     ``seen_before`` and ``seen_after`` are the shares of all views that show the painted one.
     """
-    texture = texture.to(views.device)
-    paint = Mipmap.from_texture(texture)
-    prints = [
-        _prints(texture, one, views.seed) if one.is_simulation else [paint] for one in distortions
-    ]
-    rates = [[Rate() for _ in distortions] for _ in victims]
-    seen = np.zeros((len(victims), 1 + len(distortions)))
-    for index, shot in enumerate(tqdm(views, "judging", unit="view", disable=not progress)):
-        view = shot.view if displacement is None else views.shoot(index, displacement).view
-        frames = [shot.view.shade(), view.shade(paint)]
-        for distortion, copies in zip(distortions, prints, strict=True):
-            random = np.random.default_rng([views.seed, _STREAM, index])
-            frame = quantise(view.shade(copies[index % len(copies)]))
-            frames.append(distortion.frame(frame[None], random)[0])
-            if frames[-1].shape != frame.shape:
-                raise InputError(f"{distortion.name} changes a view's size; keep that as it is.")
-        boxes = [shot.view.box, *[view.box] * (len(frames) - 1)]
+    rates = [[Rate() for _ in afters] for _ in victims]
+    seen = np.zeros((len(victims), 1 + len(afters)))
+    for index in tqdm(range(count), "judging", unit="view", disable=not progress):
+        shot = shoot(index)
+        pictures = [(shot.view.shade(), shot.view.box)]
+        pictures += [painter(index, shot) for painter in (before, *afters.values())]
         for number, victim in enumerate(victims):
             clean, painted, *after = (
-                examine(victim, quantise(frame)[None], box[None])[0].seen
-                for frame, box in zip(frames, boxes, strict=True)
+                examine(victim, quantise(image)[None], box[None])[0].seen for image, box in pictures
             )
             seen[number] += [painted, *after]
             if clean and not painted:
                 for rate, is_back in zip(rates[number], after, strict=True):
                     rate.add(is_back)
-    shares = (seen / len(views)).tolist()
+    shares = (seen / count).tolist()
     return [
-        {"victim": victim.name, "transform": distortion.name}
+        {"victim": victim.name, "transform": name, "views": count}
         | rates[v][d].figures()
         | {"seen_before": shares[v][0], "seen_after": shares[v][d + 1]}
         for v, victim in enumerate(victims)
-        for d, distortion in enumerate(distortions)
+        for d, name in enumerate(afters)
     ]
-
-
-def _prints(texture: Tensor, distortion: Distortion, seed: int) -> list[Mipmap]:
-    """The views take turns between several printers, so that no one draw decides the rate."""
-    random = np.random.default_rng([seed, _STREAM])
-    copies = (distortion.paint(texture[None], random)[0] for _ in range(_PRINTS))
-    return [Mipmap.from_texture(quantise(copy).contiguous()) for copy in copies]

@@ -65,13 +65,25 @@ def deform(vehicle: Vehicle, displacement: Tensor) -> Vehicle:
 
 
 def capture_deformed(
-    vehicle: Vehicle, displacement: Tensor, camera: Camera, light: Light, backdrop: np.ndarray
+    vehicle: Vehicle,
+    displacement: Tensor,
+    camera: Camera,
+    light: Light,
+    backdrop: np.ndarray,
+    *,
+    ground_shadow: bool = True,
 ) -> View:
-    view, pixels, positions = capture_with_points(
-        deform(vehicle, displacement), camera, light, backdrop, device=displacement.device
+    view, fragments, positions = capture_with_points(
+        deform(vehicle, displacement),
+        camera,
+        light,
+        backdrop,
+        device=displacement.device,
+        ground_shadow=ground_shadow,
     )
     if not positions.requires_grad:
         return view
+    pixels = torch.from_numpy(fragments.pixels).to(positions.device)
     matrix = positions.new_tensor(camera.matrix)
     projected = matrix[:, :3] @ positions + matrix[:, 3:]
     places = projected[:2] / projected[2]

@@ -15,7 +15,7 @@ from camolab.renderer.colour import to_linear, to_srgb
 from camolab.renderer.mesh import PAINT_MATERIAL, Material, Mesh
 from camolab.renderer.vehicle import Vehicle
 
-_TO_Y_UP = [1, 2, 0]
+TO_Y_UP = [1, 2, 0]
 _GLASS_OPACITY = 0.9
 
 
@@ -25,22 +25,32 @@ def export_vehicle(vehicle: Vehicle, texture: np.ndarray, folder: Path) -> None:
     Args:
         texture: ``(H, W, 3)`` uint8 in the vehicle's layout.
     """
-    mesh = _painted_mesh(vehicle, texture)
+    mesh = painted_mesh(vehicle, texture)
     _write_obj(mesh, folder)
     write_bytes(folder / "vehicle.glb", _glb(mesh))
 
 
-def _painted_mesh(vehicle: Vehicle, texture: np.ndarray) -> Mesh:
-    mesh, painted = vehicle.mesh, vehicle.painted[:, None, None]
+def export_for_unreal(vehicle: Vehicle, texture: np.ndarray, folder: Path) -> None:
+    """The OBJ alone, in centimetres, with z up and the nose along +x."""
+    mesh = vehicle.mesh
+    turned = replace(
+        painted_mesh(vehicle, texture), vertices=100 * mesh.vertices, normals=mesh.normals
+    )
+    _write_obj(turned, folder)
+
+
+def painted_mesh(vehicle: Vehicle, texture: np.ndarray | None) -> Mesh:
+    """The mesh that is exported. Without a texture it keeps its own look."""
+    mesh, painted = vehicle.mesh, vehicle.painted[:, None, None] & (texture is not None)
     # Paint from an earlier export that stays uncovered is an ordinary part now.
     kept = [replace(m, name="old_wrap") if m.name == PAINT_MATERIAL else m for m in mesh.materials]
     return replace(
         mesh,
-        vertices=mesh.vertices[:, _TO_Y_UP],
-        normals=mesh.normals[..., _TO_Y_UP],
+        vertices=mesh.vertices[:, TO_Y_UP],
+        normals=mesh.normals[..., TO_Y_UP],
         uv=np.where(painted, vehicle.layout.uv, mesh.uv) * (1, -1) + (0, 1),
         tints=np.where(painted, 1, mesh.tints),
-        material_ids=np.where(vehicle.painted, len(kept), mesh.material_ids),
+        material_ids=np.where(painted[:, 0, 0], len(kept), mesh.material_ids),
         materials=(*kept, Material(PAINT_MATERIAL, (1.0, 1.0, 1.0), texture)),
     )
 

@@ -65,8 +65,17 @@ class View:
     @property
     def mask(self) -> Tensor:
         """``(H, W)`` antialiased silhouette in [0, 1]."""
-        empty = self.coverage.new_zeros(self.backdrop[0].numel())
-        return empty.scatter_(0, self.pixels, self.coverage).view(self.backdrop.shape[1:])
+        return self._spread(self.coverage)
+
+    @property
+    def paint_mask(self) -> Tensor:
+        """``(H, W)`` 1 where the vehicle fills a pixel and some of that is paint, else 0."""
+        painted = torch.zeros_like(self.coverage).index_fill_(0, self.slots, 1)
+        return self._spread(painted * (self.coverage == 1))
+
+    def _spread(self, values: Tensor) -> Tensor:
+        empty = values.new_zeros(self.backdrop[0].numel())
+        return empty.scatter_(0, self.pixels, values).view(self.backdrop.shape[1:])
 
     @property
     def nbytes(self) -> int:
@@ -115,8 +124,13 @@ def capture_with_points(
     backdrop: np.ndarray,
     *,
     device: torch.device | str,
-) -> tuple[View, Tensor, Tensor]:
-    """A view, with its fragments' ``(N,)`` pixels and ``(3, N)`` positions."""
+    ground_shadow: bool = True,
+) -> tuple[View, Fragments, Tensor]:
+    """A view, with its fragments and their ``(3, N)`` positions.
+
+    Args:
+        ground_shadow: False for a backdrop that already shows the vehicle's shadow.
+    """
     fragments = rasterise(vehicle.mesh.vertices, vehicle.mesh.faces, camera)
     if not len(fragments.pixels):
         raise InputError("The vehicle is out of frame; check --distance and --units.")
@@ -141,7 +155,9 @@ def capture_with_points(
     gain = gain * coverage
     offset = offset * coverage + gain * points.colour * (1 - points.painted)
 
-    picture = torch.from_numpy(shadow.darken(backdrop, camera, light)).to(device)
+    picture = torch.from_numpy(
+        shadow.darken(backdrop, camera, light) if ground_shadow else backdrop
+    ).to(device)
     picture = picture.permute(2, 0, 1).contiguous()
     pixels, slots = fragment_pixels.unique_consecutive(return_inverse=True)
     covered = coverage.new_zeros(len(pixels)).scatter_add_(0, slots, coverage)
@@ -159,7 +175,7 @@ def capture_with_points(
             for rows in (gain, points.colour, points.paint_uv, points.paint_footprint)
         ),
     )
-    return view, fragment_pixels, points.positions
+    return view, fragments, points.positions
 
 
 def _unit(vectors: Tensor) -> Tensor:

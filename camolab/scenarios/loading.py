@@ -5,6 +5,7 @@ from pathlib import Path
 from camolab.errors import InputError
 from camolab.files import PathLike
 from camolab.images import IMAGE_SUFFIXES, find_images, read_image
+from camolab.scenarios.carla.frames import FrameScene, find_frames
 from camolab.scenarios.panorama import HDR_SUFFIX, Panorama, is_panorama
 from camolab.scenarios.photograph import Photograph
 from camolab.scenarios.scene import Mixture, Scene
@@ -17,10 +18,10 @@ def is_built_in(source: PathLike) -> bool:
     return str(source).partition(":")[0] == "street"
 
 
-def load_scene(source: PathLike = "street") -> Scene:
-    """``street``, ``street:TIME``, a picture, or a folder of panoramas and photographs.
+def load_scene(source: PathLike = "street") -> Scene | FrameScene:
+    """``street``, ``street:TIME``, a picture, or a folder of pictures or of CARLA's frames.
 
-    Of four or more files, every fourth is kept for the test views alone.
+    Of four or more pictures, every fourth is kept for the test views alone.
     """
     if is_built_in(source):
         return Street(str(source).partition(":")[2] or None)
@@ -28,6 +29,8 @@ def load_scene(source: PathLike = "street") -> Scene:
         raise InputError(
             f"The scene {source} does not exist; give street, a picture or a folder of pictures."
         )
+    if frames := find_frames(Path(source)):
+        return frames
     scenes = [_open(path) for path in find_images([source], IMAGE_SUFFIXES | {HDR_SUFFIX}).values()]
     if len(scenes) < _HOLD_OUT_EVERY:
         return Mixture(scenes, scenes)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ import torch
 from camolab.errors import InputError, check_range
 from camolab.renderer import Camera, Vehicle, View, capture
 from camolab.renderer.deformation import capture_deformed
-from camolab.scenarios.scene import Scene, Split
+from camolab.scenarios.scene import Scene, Split, Stage
 
 MAX_IMAGE_SIZE = 4096
 _YAW_SLOTS = 360
@@ -68,6 +69,8 @@ class ViewSet:
         cache_bytes: how much memory may hold finished views for reuse.
     """
 
+    rendering = "camolab"
+
     def __init__(
         self,
         vehicle: Vehicle,
@@ -123,11 +126,22 @@ class ViewSet:
         camera, vertices = self._aim(index, np.zeros(2)), self.vehicle.mesh.vertices
         return np.ptp(camera.project(vertices[:: 1 + len(vertices) // 500]), axis=0)
 
-    def shoot(self, index: int, displacement: torch.Tensor | None = None) -> Shot:
-        """Render a shot afresh, with the vertices moved by ``(V, 3)`` metres if that is given."""
+    def name(self, index: int) -> str:
+        """A shot's name as a file."""
+        return f"{index:0{max(4, len(str(len(self))))}}"
+
+    def check(self, folder: Path) -> None:
+        """Refuse views that do not fit the vehicle, leaving any evidence in ``folder``."""
+
+    def set_up(self, index: int) -> tuple[Camera, Stage]:
+        """A shot's camera, light and backdrop."""
         random = np.random.default_rng([self.seed, self.split, index])
         camera = self._aim(index, random.uniform(-1, 1, 2))
-        stage = self.scene.stage(camera, random, self.split)
+        return camera, self.scene.stage(camera, random, self.split)
+
+    def shoot(self, index: int, displacement: torch.Tensor | None = None) -> Shot:
+        """Render a shot afresh, with the vertices moved by ``(V, 3)`` metres if that is given."""
+        camera, stage = self.set_up(index)
         if displacement is None:
             view = capture(self.vehicle, camera, stage.light, stage.backdrop, device=self.device)
         else:

@@ -7,8 +7,10 @@ from typing import Any, NoReturn
 from camolab import __version__
 from camolab.errors import InputError
 from camolab.tools.settings import (
+    CaptureSettings,
     CompareSettings,
     DestructionSettings,
+    EngineSettings,
     EvaluateSettings,
     GenerateSettings,
     PerturbSettings,
@@ -141,7 +143,24 @@ def build_parser() -> argparse.ArgumentParser:
 
     _add_dpa(_group(commands, "dpa", "import, train and test naturalness models"))
     _add_study(_group(commands, "study", "gather and analyse people's ratings"))
+    _add_carla(_group(commands, "carla", "capture scenes in CARLA, and paint vehicles there"))
     return parser
+
+
+def _add_carla(commands: Any) -> None:
+    help = "record frames for --scene"
+    capture = _command(
+        commands, "capture", help, CaptureSettings, function="capture_carla", runs=False
+    )
+    capture.set_defaults(progress=True)
+
+    help = "judge a run's paint as the engine draws it"
+    evaluate = _command(commands, "evaluate", help, EngineSettings, function="evaluate_in_carla")
+    evaluate.add_argument("run", metavar="RUN", help="a generate run")
+
+    help = "write what the Unreal editor needs"
+    export = _command(commands, "export", help, function="export_to_unreal", runs=False)
+    export.add_argument("run", metavar="RUN", help="a generate run")
 
 
 def _add_dpa(commands: Any) -> None:

@@ -15,15 +15,15 @@ _COLOURS = {"clean": "#8a94a0", "random": "#e0a030", "result": "#1f6fb2"}
 
 
 def breakdown_chart(
-    views: Sequence[dict[str, Any]], victim: int, settings: dict[str, Any]
+    views: Sequence[dict[str, Any]], victim: int, spans: Mapping[str, tuple[float, float]]
 ) -> bytes:
     """How often one victim saw the vehicle, by yaw, pitch and distance."""
     figure = Figure((11, 2.9), layout="constrained")
     panels = figure.subplots(1, 3, sharey=True, width_ratios=(2, 1.1, 1.1))
     factors = (
         ("yaw", "Yaw (°; 0 faces the front)", np.linspace(0, 360, 7)),
-        ("pitch", "Pitch (°)", _thirds(*settings["pitch"])),
-        ("distance", "Distance (m)", _thirds(*settings["distance"])),
+        ("pitch", "Pitch (°)", _thirds(*spans["pitch"])),
+        ("distance", "Distance (m)", _thirds(*spans["distance"])),
     )
     for axes, (factor, title, edges) in zip(panels, factors, strict=True):
         bins = np.digitize([view[factor] for view in views], edges[1:-1])

@@ -67,7 +67,7 @@ def compare(
         settings = start.settings
         options, extras = _options_by_method(settings), _open_extras(settings)
         vehicle, scene = open_vehicle(settings), load_scene(settings.scene)
-        open_views(settings, vehicle, scene)  # Refuses bad viewpoints before anything is stored.
+        open_views(settings, vehicle, scene).check(folder)  # Before anything is stored.
         bench = open_bench(settings, models, target)
         names = [victim.name for victim in bench.victims]
         names = [
@@ -115,7 +115,7 @@ def compare(
                 subject, about = make(seed)
                 views = open_views(settings, subject.vehicle, scene, seed=seed, device=target)
                 about |= {"kind": kind, "paint": name, "attacked": attacked, "seed": seed}
-                _judge_cell(path, subject, views, bench, about)
+                _judge_cell(path, subject, views, bench, settings.renderer, about)
             cells.append(read_json(path) | {"picture": path.with_suffix(".jpg").name})
         metrics = write_comparison(folder, cells, names) | {"settings": asdict(settings)}
         return folders.finish(folder, "compare", metrics)
@@ -126,13 +126,14 @@ def _fixed(subject: Subject, seed: int) -> tuple[Subject, dict[str, Any]]:
 
 
 def _judge_cell(
-    path: Path, subject: Subject, views: ViewSet, bench: Bench, about: dict[str, Any]
+    path: Path, subject: Subject, views: ViewSet, bench: Bench, renderer: str, about: dict[str, Any]
 ) -> None:
-    assessment = judge(subject, views, bench, progress=False)
+    assessment = judge(subject, views, bench, renderer, progress=False)
     save_image(path.with_suffix(".jpg"), np.hstack([row[-1] for row in assessment.examples[:4]]))
     metrics = assessment.metrics
     figures = {
         "views": metrics["views"],
+        "rendering": metrics["rendering"],
         "naturalness_model": metrics["naturalness_model"],
         "painted_share": subject.vehicle.painted_share,
         "results": [victim["result"] for victim in metrics["victims"]],

@@ -42,7 +42,7 @@ def write_comparison(folder: Path, cells: list[Cell], victims: list[str]) -> dic
         _table(rows, model),
         list(dict.fromkeys(n for cell in cells for n in cell["notes"])),
     )
-    beneath = [*notes, summary.PROXY_NOTE]
+    beneath = [*notes, summary.RENDERINGS[cells[0]["rendering"]], summary.PROXY_NOTE]
     matrix = [["Method", "Attacked", *victims]]
     matrix += [[row["method"], row["attacked"], *row["rates"].values()] for row in transfer]
     labelled = [
@@ -74,6 +74,7 @@ def write_comparison(folder: Path, cells: list[Cell], victims: list[str]) -> dic
     write_text(folder / folders.REPORT, page)
     return {
         "naturalness_model": model,
+        "rendering": cells[0]["rendering"],
         "rows": rows,
         "transfer": transfer,
         "table": table,

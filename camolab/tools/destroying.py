@@ -14,23 +14,24 @@ from tqdm import tqdm
 from camolab.devices import choose_device
 from camolab.errors import InputError
 from camolab.evaluation.destruction import Accuracy, Tally, grade, is_eligible, saved_logits
-from camolab.evaluation.survival import camouflage_destruction
 from camolab.files import PathLike
-from camolab.scenarios import load_scene
 from camolab.scenarios.distortions import SIMULATION_NOTE, Distortion, parse_distortions
 from camolab.tools import folders
+from camolab.tools.camouflage_destroying import camouflage_rates, is_render
 from camolab.tools.folders import Result
-from camolab.tools.inputs import Model, as_list, normalise, open_subject, open_victims, open_views
+from camolab.tools.inputs import Model, as_list, normalise
 from camolab.tools.perturbed import CLEAN, PerturbedRun
 from camolab.tools.report import Section, publish_sections
-from camolab.tools.settings import DestructionSettings, EvaluateSettings, flag, pick
-from camolab.tools.sweeps import accuracy_section, destruction_chart, destruction_table, rate_text
+from camolab.tools.settings import DestructionSettings, flag
+from camolab.tools.sweeps import (
+    MEANING,
+    accuracy_section,
+    destruction_chart,
+    destruction_table,
+)
 
 _BATCH = 8
 _STREAM = 8
-_MEANING = (
-    "The share of successful attacks that a transform undoes, its 95% interval, and of how many."
-)
 
 
 def destruction(
@@ -47,21 +48,34 @@ def destruction(
         given: fields of :class:`~camolab.tools.settings.DestructionSettings`. A ``transform`` may
             also be a function from ``(B, 3, H, W)`` images in [0, 1] to such images.
     """
-    distortions = parse_distortions(as_list(given.pop("transform", DestructionSettings.transform)))
-    if not distortions:
+    transforms = as_list(given.pop("transform", DestructionSettings.transform))
+    renders = list(dict.fromkeys(filter(is_render, transforms)))
+    distortions = parse_distortions(one for one in transforms if not is_render(one))
+    if not transforms:
         raise InputError("--transform is empty; name at least one.")
     values, models = normalise(DestructionSettings, given)
-    settings = DestructionSettings(**values, transform=tuple(one.name for one in distortions))
+    settings = DestructionSettings(
+        **values, transform=(*(one.name for one in distortions), *renders)
+    )
     target = choose_device(device)
     with folders.claim(out, "destruction") as folder:
         folders.refuse_to_overwrite(folder)
         perturbed = PerturbedRun.open(run)
         unused = ("views", "size", "scene") if perturbed else ("method", "eps")
-        folders.check_attack_run(run, perturbed is not None, map(flag, values.keys() & unused))
+        folders.check_attack_run(
+            run,
+            perturbed is not None,
+            [
+                *map(flag, values.keys() & unused),
+                *(f"--transform {name}" for name in renders if perturbed),
+            ],
+        )
         if perturbed:
             metrics, sections = _images(perturbed, settings, distortions, models, target, progress)
         else:
-            metrics, sections = _camouflage(run, values, distortions, models, target, progress)
+            metrics, sections = camouflage_rates(
+                run, values, distortions, renders, folder, models, target, progress
+            )
         metrics["notes"] = [SIMULATION_NOTE] * any(one.is_simulation for one in distortions)
         metrics |= {"run": str(Path(run).resolve()), "settings": asdict(settings)}
         return publish_sections(folder, "destruction", metrics, sections)
@@ -121,39 +135,9 @@ def _images(
     metrics = {"victim": victim.name, "images": count, "transfer": not is_own}
     rates = Section(
         f"Destruction rate on {victim.name}",
-        note=_MEANING,
+        note=MEANING,
         table=destruction_table(table),
         chart=destruction_chart(table, distortions),
     )
     sections = [rates] if is_own else [rates, accuracy_section(metrics | before)]
     return metrics | {"rows": table, "accuracy": before}, sections
-
-
-def _camouflage(
-    run: PathLike,
-    values: dict[str, Any],
-    distortions: Sequence[Distortion],
-    models: Sequence[Model] | None,
-    device: torch.device,
-    progress: bool,
-) -> tuple[dict[str, Any], list[Section]]:
-    subject, settings = open_subject(run, EvaluateSettings, pick(EvaluateSettings, values))
-    assert subject.texture is not None
-    views = open_views(settings, subject.vehicle, load_scene(settings.scene), device=device)
-    found = camouflage_destruction(
-        subject.texture,
-        views,
-        open_victims(settings, models, device),
-        distortions,
-        displacement=subject.displacement,
-        progress=progress,
-    )
-    method = folders.read_settings(Path(run))[0]["method"]
-    rows: list[dict[str, Any]] = [{"method": method, "eps": None} | row for row in found]
-    table = [["Victim", "Transform", "Fooled views given back", "Seen before", "Seen after"]]
-    for row in rows:
-        shares = (f"{row[key]:.1%}" for key in ("seen_before", "seen_after"))
-        table.append([row["victim"], row["transform"], rate_text(row), *shares])
-    title = f"Destruction rate on {len(views)} unseen views"
-    section = Section(title, _MEANING, table, destruction_chart(rows, distortions))
-    return {"views": len(views), "rows": rows}, [section]

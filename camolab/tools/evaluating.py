@@ -12,10 +12,10 @@ from camolab.devices import choose_device
 from camolab.evaluation import Assessment, assess
 from camolab.files import PathLike, write_json, write_text
 from camolab.images import save_image, to_picture
-from camolab.scenarios import ViewSet, load_scene
+from camolab.scenarios import ViewSet
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import Bench, Subject, normalise, open_bench, open_subject, open_views
+from camolab.tools.inputs import Bench, Subject, judging_views, normalise, open_bench, open_subject
 from camolab.tools.report import build_report
 from camolab.tools.settings import EvaluateSettings
 
@@ -39,18 +39,24 @@ def evaluate(
     with folders.claim(out, "evaluate") as folder:
         folders.refuse_to_overwrite(folder)
         subject, settings = open_subject(source, EvaluateSettings, values)
-        views = open_views(settings, subject.vehicle, load_scene(settings.scene), device=target)
-        assessment = judge(subject, views, open_bench(settings, models, target), progress)
-        return publish(folder, "evaluate", assessment, settings, subject)
+        views = judging_views(settings, subject, target)
+        views.check(folder)
+        assessment = judge(
+            subject, views, open_bench(settings, models, target), settings.renderer, progress
+        )
+        return publish(folder, "evaluate", assessment, asdict(settings), subject)
 
 
-def judge(subject: Subject, views: ViewSet, bench: Bench, progress: bool) -> Assessment:
+def judge(
+    subject: Subject, views: ViewSet, bench: Bench, renderer: str, progress: bool
+) -> Assessment:
     return assess(
         subject.texture,
         views,
         bench.victims,
         bench.judges,
         displacement=subject.displacement,
+        renderer=renderer,
         memo=bench.memo,
         progress=progress,
     )
@@ -60,14 +66,14 @@ def publish(
     folder: Path,
     command: str,
     assessment: Assessment,
-    settings: EvaluateSettings,
+    settings: dict[str, Any],
     subject: Subject,
     history: Sequence[dict[str, Any]] = (),
 ) -> Result:
     """Write an assessment's files, and finish the folder."""
     vehicle, texture = subject.vehicle, subject.texture
     layout = vehicle.layout.describe() | {"painted_share": vehicle.painted_share}
-    metrics = assessment.metrics | {"layout": layout, "settings": asdict(settings)}
+    metrics = assessment.metrics | {"layout": layout, "settings": settings}
     write_json(folder / "views.json", {"format": folders.FORMAT, "views": assessment.views})
     clean, _, result = np.concatenate(assessment.examples[:4], axis=2)
     save_image(folder / "preview.png", np.vstack([clean, result]))

@@ -24,6 +24,8 @@ TEXTURE = "texture.png"
 DISPLACEMENT = "displacement.npy"
 REPORT = "report.html"
 ANSWERS = "answers"
+_TRAINING_FRAMES = "training_frames.json"
+_FREE_TO_CHANGE = "cache_mb", "host", "port", "timeout", "any_version"
 _OUR_NAMES = (
     *("table.csv", "table.md", "table.tex", "transfer.csv", "plot.svg"),
     *(
@@ -80,7 +82,10 @@ def claim(out: PathLike | None, command: str, *, resume: bool = False) -> Iterat
 def refuse_to_overwrite(folder: Path) -> None:
     if (folder / METRICS).exists():
         raise InputError(f"{folder} holds a finished result; choose another --out.")
-    if any((folder / name).exists() for name in (CHECKPOINT, "cells", "checkpoints", ANSWERS)):
+    if any(
+        (folder / name).exists()
+        for name in (CHECKPOINT, "cells", "checkpoints", "frames", "server.json", ANSWERS)
+    ):
         raise InputError(
             f"{folder} holds unfinished work; continue it with --resume, or choose another --out."
         )
@@ -159,9 +164,18 @@ def read_settings(folder: Path, kind: Any = GenerateSettings) -> tuple[dict[str,
     return pick(kind, stored), stored["sha256"]
 
 
+def write_training_frames(folder: Path, keys: Iterable[str]) -> None:
+    write_json(folder / _TRAINING_FRAMES, {"format": FORMAT, "frames": sorted(keys)})
+
+
+def read_training_frames(folder: Path) -> frozenset[str]:
+    path = folder / _TRAINING_FRAMES
+    return frozenset(read_json(path)["frames"] if path.exists() else ())
+
+
 def check_same_settings(folder: Path, stored: dict[str, Any], settings: Any) -> None:
     for name, value in stored.items():
-        if getattr(settings, name) != value and name != "cache_mb":
+        if getattr(settings, name) != value and name not in _FREE_TO_CHANGE:
             raise InputError(
                 f"{folder} began with {flag(name)} {value}, not {getattr(settings, name)}; "
                 "leave that out to resume, or choose another --out."

@@ -16,12 +16,14 @@ from camolab.attacks.method import method_options
 from camolab.devices import choose_device
 from camolab.errors import InputError
 from camolab.evaluation import examine
+from camolab.evaluation.painters import open_painter
 from camolab.files import PathLike, read_json, write_array, write_json
 from camolab.images import to_picture
 from camolab.renderer import export_vehicle
 from camolab.renderer.deformation import deform
 from camolab.renderer.storage import read_vehicle, save_vehicle
 from camolab.scenarios import Split, ViewSet, load_scene
+from camolab.scenarios.carla.views import FrameViews
 from camolab.scenarios.distortions import parse_through
 from camolab.tools import folders
 from camolab.tools.evaluating import judge, publish
@@ -93,8 +95,10 @@ def run_in(
     vehicle = read_vehicle(folder / folders.SOURCE) if resuming else open_vehicle(settings)
     scene = load_scene(settings.scene)
     test_views = open_views(settings, vehicle, scene, device=device)
+    open_painter(test_views, None, renderer=settings.renderer)  # Better to fail now than after.
     training = {"count": settings.train_views, "cache_bytes": settings.cache_mb << 20}
     views = open_views(settings, vehicle, scene, split=Split.TRAIN, device=device, **training)
+    views.check(folder)
     bench = open_models(settings)
     current = [victim.fingerprint() for victim in bench.victims]
     folders.check_same_victims(folder, fingerprints, current)
@@ -102,6 +106,8 @@ def run_in(
     if not resuming:
         _check_sight(bench.victims, views)
         save_vehicle(vehicle, folder / folders.SOURCE)
+        if isinstance(views, FrameViews):
+            folders.write_training_frames(folder, (frame.key() for frame in views.frames))
         folders.write_settings(folder, settings, current)
 
     _optimise(run, folder / folders.CHECKPOINT, progress)
@@ -109,13 +115,13 @@ def run_in(
     write_json(folder / "history.json", {"format": folders.FORMAT, "steps": history})
     _export(run.method, folder)
     saved, _ = open_subject(folder, EvaluateSettings, {})
-    assessment = judge(saved, test_views, bench, progress)
+    assessment = judge(saved, test_views, bench, settings.renderer, progress)
     metrics = assessment.metrics
     metrics |= {"queries": sum(record.queries for record in run.history), "notes": run.method.notes}
     if settings.naturalness is not None:
         held = metrics["result"]["naturalness"] >= settings.naturalness
         metrics["naturalness_floor"] = {"floor": settings.naturalness, "held": held}
-    return publish(folder, "generate", assessment, settings, saved, history)
+    return publish(folder, "generate", assessment, asdict(settings), saved, history)
 
 
 def _prepare(settings: GenerateSettings, views: ViewSet, bench: Bench) -> Optimisation:

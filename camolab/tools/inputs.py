@@ -22,7 +22,9 @@ from camolab.renderer.baking import read_face_cubes
 from camolab.renderer.car_styles import STYLES
 from camolab.renderer.paint_area import is_face_list
 from camolab.renderer.storage import read_vehicle
-from camolab.scenarios import Scene, Viewpoints, ViewSet
+from camolab.scenarios import Scene, Viewpoints, ViewSet, load_scene
+from camolab.scenarios.carla.frames import FrameScene
+from camolab.scenarios.carla.views import FrameViews
 from camolab.scenarios.loading import is_built_in
 from camolab.tools import folders
 from camolab.tools.settings import (
@@ -44,11 +46,16 @@ Model = str | nn.Module | Victim
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """A vehicle and a texture for it; None stands for the mesh's own paint."""
+    """A vehicle and a texture for it; None stands for the mesh's own paint.
+
+    Attributes:
+        trained_on: keys of the stored frames that its run optimised on.
+    """
 
     vehicle: Vehicle
     texture: Tensor | None
     displacement: Tensor | None = None
+    trained_on: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,11 +155,23 @@ def open_vehicle(settings: VehicleSettings) -> Vehicle:
     )
 
 
-def open_views(settings: RenderSettings, vehicle: Vehicle, scene: Scene, **options: Any) -> ViewSet:
+def open_views(
+    settings: RenderSettings, vehicle: Vehicle, scene: Scene | FrameScene, **options: Any
+) -> ViewSet:
     """The test views, unless ``options`` say otherwise."""
     viewpoints = Viewpoints(distance=settings.distance, pitch=settings.pitch, fov=settings.fov)
     options = {"count": settings.views, "seed": settings.seed, "size": settings.size} | options
+    if isinstance(scene, FrameScene):
+        return FrameViews(vehicle, scene, **options)
     return ViewSet(vehicle, scene, viewpoints=viewpoints, **options)
+
+
+def judging_views(settings: RenderSettings, subject: Subject, device: torch.device) -> ViewSet:
+    """The test views for a paint that is already made."""
+    scene = load_scene(settings.scene)
+    if isinstance(scene, FrameScene):
+        scene = scene.for_judging(subject.trained_on)
+    return open_views(settings, subject.vehicle, scene, device=device)
 
 
 def open_subject(source: PathLike, kind: type, given: dict[str, Any]) -> tuple[Subject, Any]:
@@ -168,6 +187,7 @@ def open_subject(source: PathLike, kind: type, given: dict[str, Any]) -> tuple[S
             raise InputError(f"{run} is unfinished; continue it with generate --resume.")
     if given.get("victim", stored.get("victim")) != stored.get("victim"):
         stored.pop("vehicle_classes", None)  # They were numbers of the run's own victim.
+    seen = folders.read_training_frames(run) if stored else frozenset()
     is_mesh = path.suffix.lower() not in IMAGE_SUFFIXES | {".npy"}
     if "vehicle" in given or is_mesh:
         same = "vehicle" in given and given["vehicle"] == stored.get("vehicle")
@@ -176,7 +196,7 @@ def open_subject(source: PathLike, kind: type, given: dict[str, Any]) -> tuple[S
         if "vehicle" in given:
             raise InputError(f"{path} is itself the vehicle; leave {flag('vehicle')} out.")
         settings = kind(**stored | given | {"vehicle": str(path.resolve())})
-        return Subject(open_vehicle(settings), None), settings
+        return Subject(open_vehicle(settings), None, trained_on=seen), settings
 
     settings = kind(**stored | given)
     unchanged = all(k in stored and getattr(settings, k) == stored[k] for k in _VEHICLE_SETTINGS)
@@ -196,4 +216,4 @@ def open_subject(source: PathLike, kind: type, given: dict[str, Any]) -> tuple[S
         if not unchanged:
             raise InputError(f"{run} changed its vehicle's shape, so it fits no other --vehicle.")
         moved = torch.from_numpy(np.load(run / folders.DISPLACEMENT, allow_pickle=False))
-    return Subject(vehicle, to_tensor(picture).contiguous(), moved), settings
+    return Subject(vehicle, to_tensor(picture).contiguous(), moved, seen), settings

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from camolab.attacks import METHODS, Optimisation, Task
 from camolab.attacks.method import method_options
 from camolab.devices import choose_device
+from camolab.errors import InputError
 from camolab.evaluation.controls import control_paint
 from camolab.files import PathLike
 from camolab.naturalness import save_dpa
@@ -20,6 +21,7 @@ from camolab.naturalness.proxy_checks import check_judges
 from camolab.renderer import Vehicle, load_vehicle
 from camolab.renderer.colour import to_linear
 from camolab.scenarios import Split, Street, Viewpoints, ViewSet, load_scene
+from camolab.scenarios.carla.frames import FrameScene
 from camolab.tools import folders
 from camolab.tools.folders import Result
 from camolab.tools.inputs import normalise, open_classifier
@@ -49,6 +51,8 @@ def rebuild_proxy(
         folders.refuse_to_overwrite(folder)
         unseen = {full: load_vehicle(settings.vehicle, paint=area) for full, area in _AREAS.items()}
         scene, victim = load_scene(settings.scene), open_classifier(settings.victim, models, target)
+        if isinstance(scene, FrameScene):
+            raise InputError("--scene holds stored frames; give a street or panoramas.")
         paints = training_paints(settings, victim, target, progress)
         examples = render_examples(paints, settings.images, settings.seed, progress=progress)
         judges = [

@@ -10,10 +10,10 @@ from camolab.devices import choose_device
 from camolab.files import PathLike
 from camolab.images import save_image, to_picture
 from camolab.renderer import Mipmap
-from camolab.scenarios import load_scene
+from camolab.scenarios.carla.views import FrameViews
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import Subject, normalise, open_subject, open_vehicle, open_views
+from camolab.tools.inputs import Subject, judging_views, normalise, open_subject, open_vehicle
 from camolab.tools.settings import RenderSettings
 
 
@@ -42,19 +42,25 @@ def render(
             subject, settings = open_subject(source, RenderSettings, values)
         vehicle = subject.vehicle
         paint = None if subject.texture is None else Mipmap.from_texture(subject.texture.to(target))
-        views = open_views(settings, vehicle, load_scene(settings.scene), device=target)
+        views = judging_views(settings, subject, target)
         frames = []
         for index in tqdm(range(len(views)), "rendering", unit="view", disable=not progress):
             shot = views.shoot(index, subject.displacement)
-            name = f"{index:0{max(4, len(str(len(views))))}}.png"
+            name = f"{views.name(index)}.png"
             save_image(folder / "views" / name, to_picture(shot.view.shade(paint)))
             save_image(folder / "masks" / name, to_picture(shot.view.mask[None])[..., 0])
             frames.append({"file": name} | shot.describe())
-        metrics = {
+        metrics: dict[str, Any] = {
             "views": len(views),
+            "rendering": views.rendering,
             "vehicle_size_m": (vehicle.mesh.bounds[1] - vehicle.mesh.bounds[0]).tolist(),
             "layout": vehicle.layout.describe() | {"painted_share": vehicle.painted_share},
             "frames": frames,
             "settings": asdict(settings),
         }
+        if isinstance(views, FrameViews):
+            found = metrics["alignment"] = views.overlaps(
+                folder / "alignment.png", count=len(views)
+            )
+            metrics["notes"] = [f"The lowest IoU with a frame's mask is {min(found.values()):.3f}."]
         return folders.finish(folder, "render", metrics)

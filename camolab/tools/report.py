@@ -1,6 +1,7 @@
 """``report.html``: one file that needs no network."""
 
 import io
+import math
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,6 +30,11 @@ def build_report(
 ) -> str:
     """The page, from what ``metrics.json``, ``views.json`` and ``history.json`` hold."""
     settings = metrics["settings"]
+    spans = {
+        name: (math.floor(min(values) + 1e-6), math.ceil(max(values) - 1e-6))
+        for name in ("distance", "pitch")
+        for values in [[view[name] for view in views]]
+    }
     curves = None
     if history:
         curves = history_chart(
@@ -41,7 +47,8 @@ def build_report(
         examples=examples,
         texture=texture,
         curves=curves,
-        breakdowns=[breakdown_chart(views, i, settings) for i in range(len(metrics["victims"]))],
+        spans=spans,
+        breakdowns=[breakdown_chart(views, i, spans) for i in range(len(metrics["victims"]))],
     )
 
 

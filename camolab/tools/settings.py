@@ -1,6 +1,6 @@
 """Every setting of every command, with its default and its help. It imports nothing heavy."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
@@ -22,6 +22,10 @@ _METHODS = (
 )
 
 
+_GRIDS: dict[str, dict[str, Sequence[float]]] = {
+    "pan": {"pitches": (22.5, 45, 67.5, 90), "yaws": range(0, 360, 45), "distances": (5, 8, 10)},
+    "small": {"pitches": (22.5, 45), "yaws": (45, 90, 225), "distances": (5, 8)},
+}
 _THROUGH = "a transform for the attack to survive, such as print-photo or jpeg:50"
 _DPA = "a naturalness model's file or folder, or proxy"
 _VICTIM = "hub id, torchvision/NAME or FILE.py:NAME"
@@ -49,7 +53,7 @@ class VehicleSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class RenderSettings(VehicleSettings):
-    scene: str = _setting("street", "street, street:TIME, or panoramas or photographs")
+    scene: str = _setting("street", "street, street:TIME, panoramas, photographs or CARLA frames")
     views: int = _setting(40, "number of test views", "N")
     size: int = _setting(480, "width and height of the test views", "PIXELS")
     distance: tuple[float, float] = _setting((5.0, 15.0), "camera distance in metres", "MIN,MAX")
@@ -69,10 +73,10 @@ class EvaluateSettings(RenderSettings):
         None, "the victim's class numbers that count as the vehicle", "N,N"
     )
     dpa: str = _setting(default_dpa, f"{_DPA} (default: yours, or else the proxy)", "MODEL")
-    renderer: str = _setting("camolab", "the renderer of the test views")
+    renderer: str = _setting("camolab", "of the test views: camolab or mitsuba")
 
     def __post_init__(self) -> None:
-        check_choice("--renderer", self.renderer, ["camolab"])
+        check_choice("--renderer", self.renderer, ("camolab", "mitsuba"))
         if not self.victim:
             raise InputError("--victim is empty; name at least one model.")
 
@@ -165,7 +169,7 @@ class _AttackChoice:
 class DestructionSettings(_AttackChoice):
     transform: tuple[str, ...] = _setting(
         ("brightness:20", "contrast:0.8", "blur:1", "noise:10", "jpeg:50", "print-photo"),
-        "KIND:AMOUNT, or KIND alone for a sweep; print and print-photo are simulated",
+        "KIND:AMOUNT, KIND for a sweep, print-photo (simulated), mitsuba or carla:DIR",
         "A,B",
     )
     victim: tuple[str, ...] = _setting((), f"{_VICTIM} (default: the run's)", "MODEL")
@@ -266,29 +270,88 @@ class TestSettings(_RatedSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StudySettings:
-    grid: str = _setting("pan", "pan (384 views of each paint) or small (24)")
+class _GridSettings:
+    grid: str = _setting("pan", "the poses: pan (96) or small (12)")
     pitches: tuple[float, ...] = _setting((), "in place of the grid's", "DEGREES")
     yaws: tuple[float, ...] = _setting((), "in place of the grid's", "DEGREES")
     distances: tuple[float, ...] = _setting((), "in place of the grid's", "METRES")
-    backgrounds: int | None = _setting(None, "places in each scene, in place of the grid's", "N")
+    fov: float = _setting(60.0, "field of view", "DEGREES")
+
+    def __post_init__(self) -> None:
+        check_choice("--grid", self.grid, _GRIDS)
+        check_range("--fov", self.fov, 5, 120)
+        for name, limits in (
+            ("pitches", (0, 90)),
+            ("yaws", (-360, 360)),
+            ("distances", (0.5, 200)),
+        ):
+            for value in getattr(self, name):
+                check_range(flag(name), value, *limits)
+
+    def grid_levels(self) -> dict[str, Sequence[float]]:
+        return {name: getattr(self, name) or usual for name, usual in _GRIDS[self.grid].items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerSettings(_GridSettings):
+    host: str = _setting("localhost", "where CARLA runs")
+    port: int = _setting(2000, "its port", "N")
+    timeout: float = _setting(20.0, "how long to wait for it", "SECONDS")
+    any_version: bool = _setting(False, "go on with a source build whose version reads otherwise")
+    spawn: tuple[int, ...] = _setting((0,), "numbers of the map's spawn points", "N,N")
+    weather: tuple[str, ...] = _setting(("ClearNoon",), "CARLA's weather presets", "A,B")
+    size: int = _setting(640, "width and height of the frames", "PIXELS")
+    settle: int = _setting(4, "ticks to let pass before each picture", "N")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.spawn or not self.weather:
+            raise InputError("--spawn or --weather is empty; give at least one of each.")
+        check_range("--port", self.port, 1, 65535)
+        check_range("--timeout", self.timeout, 0.1, 3600)
+        check_range("--size", self.size, 32, 4096)
+        check_range("--settle", self.settle, 0, 1000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaptureSettings(ServerSettings):
+    command: ClassVar = "carla capture"
+    blueprint: str = _setting("vehicle.audi.etron", "the vehicle", "ID")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineSettings(ServerSettings):
+    command: ClassVar = "carla evaluate"
+    blueprint: tuple[str, ...] = _setting(
+        ("vehicle.audi.etron",), "one to paint at run time, or three: clean, random, result", "ID"
+    )
+    victim: tuple[str, ...] = _setting((), f"{_VICTIM} (default: the run's)", "MODEL")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.blueprint) not in (1, 3):
+            raise InputError(f"--blueprint names {len(self.blueprint)}; give one or three.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudySettings(_GridSettings):
+    backgrounds: int | None = _setting(
+        None, "places in each scene (default: 2, or 1 if small)", "N"
+    )
     scene: tuple[str, ...] = _setting(("street:noon", "street:dusk"), "the scenes or lights", "A,B")
     control: tuple[str, ...] = _setting(
         ("painting",), "paints to add beside clean: painting, random, military", "A,B"
     )
     size: int = _setting(1024, "width and height of the pictures", "PIXELS")
-    fov: float = _setting(60.0, "field of view", "DEGREES")
     per_rater: int = _setting(320, "the most images that one rater sees", "N")
     display: float = _setting(2.5, "how long each is shown", "SECONDS")
     rest: float = _setting(20.0, "the rest after every 40", "SECONDS")
     seed: int = _setting(0, "decides the backgrounds and controls", "N")
 
     def __post_init__(self) -> None:
-        check_choice("--grid", self.grid, ("pan", "small"))
+        super().__post_init__()
         if not self.scene:
             raise InputError("--scene is empty; name at least one.")
-        for yaw in self.yaws:
-            check_range("--yaws", yaw, -360, 360)
         check_range("--backgrounds", 1 if self.backgrounds is None else self.backgrounds, 1, 100)
         check_range("--size", self.size, 32, 4096)
         check_range("--per-rater", self.per_rater, 5, 10_000)

@@ -22,7 +22,8 @@ from camolab.naturalness.datasets import KEY
 from camolab.naturalness.study.responses import FORMAT
 from camolab.renderer import Camera, Mipmap, View, capture
 from camolab.renderer.deformation import deform
-from camolab.scenarios import Split, Stage, Viewpoints, load_scene
+from camolab.scenarios import Scene, Split, Stage, Viewpoints, load_scene
+from camolab.scenarios.carla.frames import FrameScene
 from camolab.scenarios.views import check_clear_of
 from camolab.tools import folders
 from camolab.tools.folders import Result
@@ -31,15 +32,6 @@ from camolab.tools.report import render_page
 from camolab.tools.settings import StudySettings, VehicleSettings
 from camolab.tools.tables import records_to_csv
 
-_GRIDS: dict[str, dict[str, Any]] = {
-    "pan": {
-        "pitches": (22.5, 45, 67.5, 90),
-        "yaws": range(0, 360, 45),
-        "distances": (5, 8, 10),
-        "backgrounds": 2,
-    },
-    "small": {"pitches": (22.5, 45), "yaws": (45, 90, 225), "distances": (5, 8), "backgrounds": 1},
-}
 _WARM_UP, _BLOCK, _RATINGS_WANTED = 8, 40, 10
 
 
@@ -58,7 +50,7 @@ def build_study(
         given: fields of :class:`~camolab.tools.settings.StudySettings`.
     """
     settings = StudySettings(**normalise(StudySettings, given)[0])
-    grid = {name: getattr(settings, name) or usual for name, usual in _GRIDS[settings.grid].items()}
+    grid = settings.grid_levels()
     target = choose_device(device)
     with folders.claim(out, "study") as folder:
         folders.refuse_to_overwrite(folder)
@@ -68,7 +60,7 @@ def build_study(
             name: None if one.texture is None else Mipmap.from_texture(one.texture.to(target))
             for name, one in subjects.items()
         }
-        scenes, key = {name: load_scene(name) for name in settings.scene}, []
+        scenes, key = {name: _open_scene(name) for name in settings.scene}, []
         for number, where in enumerate(
             tqdm(conditions, "rendering", unit="view", disable=not progress)
         ):
@@ -90,6 +82,13 @@ def build_study(
         write_text(folder / KEY, records_to_csv(key))
         metrics = _write_site(folder, sorted(Path(row["file"]).name for row in key), settings)
         return folders.finish(folder, "study build", metrics | {"settings": asdict(settings)})
+
+
+def _open_scene(name: str) -> Scene:
+    scene = load_scene(name)
+    if isinstance(scene, FrameScene):
+        raise InputError(f"--scene {name} has its own cameras; give a street or a panorama.")
+    return scene
 
 
 def _open_paints(runs: Sequence[PathLike], settings: StudySettings) -> dict[str, Subject]:
@@ -115,15 +114,12 @@ def _open_paints(runs: Sequence[PathLike], settings: StudySettings) -> dict[str,
 def _conditions(
     grid: dict[str, Any], settings: StudySettings, subjects: dict[str, Subject]
 ) -> list[dict[str, Any]]:
-    distance, pitch = ((min(grid[k]), max(grid[k])) for k in ("distances", "pitches"))
     for subject in subjects.values():
-        check_clear_of(
-            subject.vehicle, Viewpoints(distance=distance, pitch=pitch, fov=settings.fov)
-        )
+        check_clear_of(subject.vehicle, Viewpoints(distance=(min(grid["distances"]),) * 2))
     names = "scene", "background", "pitch", "yaw", "distance"
     levels = (
         settings.scene,
-        range(grid["backgrounds"]),
+        range(settings.backgrounds or (2 if settings.grid == "pan" else 1)),
         grid["pitches"],
         grid["yaws"],
         grid["distances"],

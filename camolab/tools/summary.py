@@ -4,6 +4,12 @@ from typing import Any
 
 PAINT_TITLES = {"clean": "Clean", "random": "Random paint", "result": "Result"}
 PROXY_NOTE = "Proxy: trained on labels from a formula. No person rated its training images."
+RENDERINGS = {
+    "camolab": "Drawn by camolab's renderer.",
+    "mitsuba": "Path-traced by Mitsuba.",
+    "composited": "Composited: camolab drew the paint into stored frames, and the engine did not.",
+    "in-engine": "In-engine: CARLA drew the paint.",
+}
 _LABEL_KEYS = "labels", "held_out_labels"
 
 
@@ -61,7 +67,8 @@ def describe(metrics: dict[str, Any]) -> str:
     lines = []
     for victim in metrics.get("victims", ()):
         lines.append(
-            f"{victim['name']}, {metrics['views']} unseen views at {metrics['image_size']} px"
+            f"{victim['name']}, {metrics['views']} unseen views at {metrics['image_size']} px. "
+            + RENDERINGS[metrics["rendering"]]
         )
         lines += _aligned(table(metrics, victim))
     lines += _aligned(metrics.get("table", []))

@@ -8,6 +8,7 @@ from camolab.tools.charts import Curve, Panel, curves_chart
 from camolab.tools.report import Section
 
 Row = dict[str, Any]
+MEANING = "The share of successful attacks that a transform undoes (95% interval), of how many."
 
 
 def percent(rate: float, interval: Sequence[float]) -> str:

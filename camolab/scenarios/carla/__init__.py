@@ -1,0 +1,1 @@
+"""CARLA: its stored frames as a scene, and its client, which is imported only when it is used."""

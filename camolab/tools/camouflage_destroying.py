@@ -1,0 +1,108 @@
+"""``camolab destruction`` on a ``generate`` run."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from camolab.errors import InputError
+from camolab.evaluation.painters import Painter, open_painter
+from camolab.evaluation.survival import camouflage_destruction, distorted
+from camolab.files import PathLike
+from camolab.renderer import Mipmap
+from camolab.scenarios import Shot, ViewSet
+from camolab.scenarios.carla.frames import find_frames
+from camolab.scenarios.carla.views import FrameViews
+from camolab.scenarios.distortions import Distortion
+from camolab.tools import folders
+from camolab.tools.inputs import Model, Subject, judging_views, open_subject, open_victims
+from camolab.tools.report import Section
+from camolab.tools.settings import EvaluateSettings, pick
+from camolab.tools.sweeps import MEANING, destruction_chart, rate_text
+
+_MITSUBA, _CARLA = "mitsuba", "carla:"
+
+
+def is_render(transform: object) -> bool:
+    """Whether a transform draws the vehicle again, which only a camouflage allows."""
+    return isinstance(transform, str) and (transform == _MITSUBA or transform.startswith(_CARLA))
+
+
+def camouflage_rates(
+    run: PathLike,
+    values: dict[str, Any],
+    distortions: Sequence[Distortion],
+    renders: Sequence[str],
+    folder: Path,
+    models: Sequence[Model] | None,
+    device: torch.device,
+    progress: bool,
+) -> tuple[dict[str, Any], list[Section]]:
+    subject, settings = open_subject(run, EvaluateSettings, pick(EvaluateSettings, values))
+    assert subject.texture is not None
+    texture, moved = subject.texture, subject.displacement
+    views, victims = (
+        judging_views(settings, subject, device),
+        open_victims(settings, models, device),
+    )
+    views.check(folder)
+    afters = {one.name: distorted(views, texture, moved, one) for one in distortions}
+    if _MITSUBA in renders:
+        afters[_MITSUBA] = open_painter(views, texture, moved, renderer=_MITSUBA)
+    jobs = [(len(views), views.__getitem__, open_painter(views, texture, moved), afters)] * bool(
+        afters
+    )
+    for name in (name for name in renders if name != _MITSUBA):
+        jobs.append(_into_frames(name, views, subject, settings.views, folder))
+    found = [
+        row for job in jobs for row in camouflage_destruction(*job, victims, progress=progress)
+    ]
+    method = folders.read_settings(Path(run))[0]["method"]
+    rows: list[dict[str, Any]] = [{"method": method, "eps": None} | row for row in found]
+    table = [
+        ["Victim", "Transform", "Views", "Fooled views given back", "Seen before", "Seen after"]
+    ]
+    for row in rows:
+        shares = (f"{row[key]:.1%}" for key in ("seen_before", "seen_after"))
+        table.append([row["victim"], row["transform"], str(row["views"]), rate_text(row), *shares])
+    title = "Destruction rate on unseen views"
+    is_swept = len({one.kind for one in distortions}) < len(distortions)
+    section = Section(
+        title, MEANING, table, destruction_chart(rows, distortions) if is_swept else None
+    )
+    return {"views": len(views), "rows": rows}, [section]
+
+
+def _into_frames(name: str, own: ViewSet, subject: Subject, count: int, folder: Path) -> tuple:
+    """The frames' cameras, first in the run's own scene and then composited into the frames."""
+    scene = find_frames(Path(name[len(_CARLA) :]))
+    if scene is None:
+        raise InputError(f"--transform {name} holds no frames; give a capture, or DAS's data.")
+    options: dict[str, Any] = {
+        "seed": own.seed,
+        "size": own.size,
+        "device": own.device,
+        "stage": own.scene,
+    }
+    views = FrameViews(
+        subject.vehicle, scene.for_judging(subject.trained_on), count=count, **options
+    )
+    views.check(folder)
+
+    def painter(shoot: Callable[..., Shot]) -> Painter:
+        def draw(index: int, _: Shot) -> tuple[Tensor, Tensor]:
+            view = shoot(index, subject.displacement).view
+            return view.shade(paint), view.box
+
+        return draw
+
+    assert subject.texture is not None
+    paint = Mipmap.from_texture(subject.texture.to(own.device))
+    return (
+        len(views),
+        views.shoot_on_stage,
+        painter(views.shoot_on_stage),
+        {name: painter(views.shoot)},
+    )

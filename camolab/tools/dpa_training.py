@@ -25,7 +25,7 @@ from camolab.naturalness.training import HEAD_RECIPE, Recipe, Trainer, extract_f
 from camolab.tools import folders
 from camolab.tools.dpa_testing import compare_scorers
 from camolab.tools.folders import Result
-from camolab.tools.inputs import as_list, normalise
+from camolab.tools.inputs import as_list, given_or_named, normalise, stored_names
 from camolab.tools.report import Section, publish_sections
 from camolab.tools.settings import TrainSettings
 
@@ -46,7 +46,9 @@ def train_dpa(
         given: fields of :class:`~camolab.tools.settings.TrainSettings`. A ``baseline`` may also
             be a callable.
     """
-    baselines = as_list(given.pop("baseline", TrainSettings.baseline))
+    baselines = as_list(given["baseline"]) if "baseline" in given else None
+    if baselines is not None:
+        given["baseline"] = stored_names(baselines)
     values, _ = normalise(TrainSettings, given if data is None else given | {"data": data})
     target = choose_device(device)
     with folders.claim(out, "dpa", resume=resume) as folder:
@@ -56,7 +58,8 @@ def train_dpa(
         settings = start.settings
         for ablation in settings.ablation:
             check_choice("--ablation", ablation, ABLATIONS)
-        scorers = [load_scorer(source, target) for source in baselines]
+        sources = given_or_named(settings.baseline, baselines, "--baseline")
+        scorers = [load_scorer(source, target) for source in sources]
         parts = _split(settings)
         seen = [image.digest() for image in (*parts["train"], *parts["valid"])]
         ratings = [(i.name, i.split, i.score, i.distribution) for p in parts.values() for i in p]

@@ -26,22 +26,13 @@ REPORT = "report.html"
 ANSWERS = "answers"
 _TRAINING_FRAMES = "training_frames.json"
 _FREE_TO_CHANGE = "cache_mb", "host", "port", "timeout", "any_version"
-_OUR_NAMES = (
-    *("table.csv", "table.md", "table.tex", "transfer.csv", "plot.svg"),
-    *(
-        SETTINGS,
-        CHECKPOINT,
-        SOURCE,
-        TEXTURE,
-        DISPLACEMENT,
-        REPORT,
-        "history.json",
-        "views.json",
-        "preview.png",
-    ),
-    *("vehicle.glb", "vehicle.obj", "vehicle.mtl", "views", "masks", "faces.npy"),
-    *("clean", "fgsm", "bim", "least-likely", "crops", "sheets", "wrap.pdf"),
-    *("attention", "model.safetensors", "site", "key.csv", "ratings.csv", "images", "gaze"),
+_UNFINISHED = CHECKPOINT, ANSWERS, "cells", "checkpoints", "frames/*.npz", "server.json"
+_OUR_FILES = (
+    *(SETTINGS, SOURCE, DISPLACEMENT, REPORT, "history.json", "views.json", "preview.png"),
+    *("texture*.png", "part_*.png", "vehicle.glb", "vehicle.obj", "vehicle.mtl", "faces.npy"),
+    *("table.csv", "table.md", "table.tex", "transfer.csv", "plot.svg", "views", "masks"),
+    *("clean", "fgsm", "bim", "least-likely", "crops", "sheets", "wrap.pdf", "attention"),
+    *("model*.safetensors", "proxy*.safetensors", "site", "key.csv", "ratings.csv", "gaze"),
 )
 
 
@@ -82,16 +73,12 @@ def claim(out: PathLike | None, command: str, *, resume: bool = False) -> Iterat
 def refuse_to_overwrite(folder: Path) -> None:
     if (folder / METRICS).exists():
         raise InputError(f"{folder} holds a finished result; choose another --out.")
-    if any(
-        (folder / name).exists()
-        for name in (CHECKPOINT, "cells", "checkpoints", "frames", "server.json", ANSWERS)
-    ):
+    if any(path for pattern in _UNFINISHED for path in folder.glob(pattern)):
         raise InputError(
             f"{folder} holds unfinished work; continue it with --resume, or choose another --out."
         )
-    for name in _OUR_NAMES:
-        if (folder / name).exists():
-            raise InputError(f"{folder / name} is in the way; move it, or choose another --out.")
+    for path in (path for pattern in _OUR_FILES for path in folder.glob(pattern)):
+        raise InputError(f"{path} is in the way; move it, or choose another --out.")
 
 
 @dataclass(frozen=True)

@@ -102,9 +102,7 @@ def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[M
         return values, None
     listed = values["victim"]
     models = [os.fspath(model) if isinstance(model, os.PathLike) else model for model in listed]
-    values["victim"] = tuple(
-        m if isinstance(m, str) else _OBJECT + type(m).__name__ for m in models
-    )
+    values["victim"] = stored_names(models)
     return values, models
 
 
@@ -119,30 +117,35 @@ def open_victims(
 ) -> list[Victim]:
     return [
         load_victim(model, vehicle_classes=settings.vehicle_classes, device=device)
-        for model in _models(settings.victim, given)
+        for model in given_or_named(settings.victim, given, "--victim")
     ]
 
 
 def open_classifier(
     named: Sequence[str], given: Sequence[Model] | None, device: torch.device
 ) -> Classifier:
-    models = _models(named, given)
+    models = given_or_named(named, given, "--victim")
     if len(models) != 1:
         raise InputError(f"--victim names {len(models)} models; give one classifier.")
     return load_classifier(models[0], device=device)
 
 
-def _models(named: Sequence[str], given: Sequence[Model] | None) -> Sequence[Model]:
-    """The victims that the caller gave, or else those that the settings name."""
+def given_or_named(named: Sequence[str], given: Sequence[Any] | None, flag: str) -> Sequence[Any]:
+    """The models that the caller gave, or else those that the settings name."""
     if given is not None:
         return given
-    for name in filter(is_python_reference, named):
+    for name in named:
         # A run folder may come from anyone, so what it names is never imported.
-        raise InputError(
-            f"This run's victim is Python code ({name}), which only you can ask to run; "
-            "give it again with --victim."
-        )
+        if is_python_reference(name):
+            raise InputError(
+                f"This run names Python code ({name}), which only you can ask to run; "
+                f"give it again with {flag}."
+            )
     return named
+
+
+def stored_names(models: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(m if isinstance(m, str) else _OBJECT + type(m).__name__ for m in models)
 
 
 def open_vehicle(settings: VehicleSettings) -> Vehicle:

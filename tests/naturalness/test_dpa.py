@@ -1,4 +1,5 @@
 import copy
+import hashlib
 
 import numpy as np
 import pytest
@@ -87,7 +88,13 @@ def test_a_pickle_is_not_loaded(tmp_path):
         load_dpa(tmp_path / "model.pth")
 
 
-def test_the_bundled_weights_are_small():
+def test_the_bundled_judges_are_frozen_and_small():
+    """Published figures depend on these exact weights."""
+    digests = {p.name: hashlib.sha256(p.read_bytes()).hexdigest()[:16] for p in BUNDLED.iterdir()}
+    assert digests == {
+        "proxy.safetensors": "30a27f3cbcf60dfb",
+        "proxy_held_out.safetensors": "30a938405b27c4bc",
+    }
     assert 0 < sum(path.stat().st_size for path in BUNDLED.iterdir()) <= 5_000_000
 
 

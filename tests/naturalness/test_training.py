@@ -67,7 +67,7 @@ def test_the_whole_network_trains_resumes_and_decodes_once(
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "step", stop)
         camolab.train_dpa(pan, tmp_path / "broken", **options)
-    resumed = camolab.train_dpa(out=tmp_path / "broken", resume=True, baseline=[], device="cpu")
+    resumed = camolab.train_dpa(out=tmp_path / "broken", resume=True, device="cpu")
     assert resumed.metrics == whole.metrics
     first, second = whole.metrics["training"]["full"]["epochs"]
     assert second["loss"] < first["loss"]

@@ -46,7 +46,19 @@ def peer_sweep(attacks, images, labels):
     with torch.no_grad():
         for batch in torch.cat([images, *results]).split(BATCH):
             model(batch)
-    return results, time.perf_counter() - start
+    seconds = time.perf_counter() - start
+    # How far rounding alone carries an iterative attack: torchattacks beside itself.
+    attack, layouts = (
+        torchattacks.BIM(model, 4 / 255, 1 / 255, 5),
+        (torch.contiguous_format, torch.channels_last),
+    )
+    first, second = (attack(images[:4].contiguous(memory_format=f), labels[:4]) for f in layouts)
+    print(f"torchattacks in two memory layouts, BIM at ε 4: {equal_share(first, second):.2%} equal")
+    return results, seconds
+
+
+def equal_share(first, second):
+    return ((first - second).abs() < 0.5 / 255).float().mean()
 
 
 def main():
@@ -86,7 +98,7 @@ def main():
             )
             for result in (mine, other)
         )
-        equal = ((mine - other).abs() < 0.5 / 255).float().mean()
+        equal = equal_share(mine, other)
         print(
             f"| {row['method']} | {row['eps']} | {equal:.2%} |",
             " | ".join(map(rate_text, rates)),

@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pillow_heif
 import torch
@@ -12,7 +13,7 @@ from PIL import Image, ImageCms, ImageOps
 from torch import Tensor
 
 from camolab.errors import InputError, first_line
-from camolab.files import PathLike, atomic_writer
+from camolab.files import PathLike, write_bytes
 
 pillow_heif.register_heif_opener()
 
@@ -129,6 +130,6 @@ def quantise(image: Tensor) -> Tensor:
 
 def save_image(path: Path, picture: np.ndarray) -> None:
     """Write a uint8 picture, as PNG or JPEG according to the suffix."""
-    kind = "PNG" if path.suffix == ".png" else "JPEG"
-    with atomic_writer(path) as file:
-        Image.fromarray(picture).save(file, kind, compress_level=2, quality=88)
+    blue_first = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
+    options = [] if path.suffix == ".png" else [cv2.IMWRITE_JPEG_QUALITY, 88]
+    write_bytes(path, cv2.imencode(path.suffix, blue_first, options)[1].tobytes())

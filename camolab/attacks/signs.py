@@ -20,56 +20,73 @@ def step_count(eps: int) -> int:
     return math.ceil(min(eps + 4, 1.25 * eps))
 
 
-def sign_attacks(
-    logits: Callable[[Tensor, int], Tensor],
-    images: Tensor,
-    labels: Tensor,
-    least_likely: Tensor,
-    *,
-    methods: Collection[str],
-    eps: Sequence[int],
-) -> Iterator[tuple[str, int, Tensor]]:
-    """Each method and ε with its ``(B, 3, H, W)`` images in [0, 1], which 8 bits hold exactly.
+class SignAttacks:
+    """All three attacks on one batch of ``(B, 3, H, W)`` images in [0, 1].
 
-    Work is shared: FGSM is BIM's first gradient at every ε, and with α = 1 an ε's iterates are
-    those of any larger ε until they first need clipping.
+    Work is shared. One forward pass starts them all, FGSM is BIM's first gradient at every ε, and
+    with α = 1 an ε's iterates are those of any larger ε until they first need clipping.
 
     Args:
         logits: the victim, given images and the number of the step.
-        labels, least_likely: ``(B,)`` classes to move away from, and toward.
+
+    Attributes:
+        first_logits: its answer at step 0.
     """
-    for method in methods:
-        check_choice("--method", method, SIGN_METHODS)
-    clean = (images * 255).round()
 
-    def ascent(levels: Tensor, classes: Tensor, step: int) -> Tensor:
-        with torch.enable_grad():
-            inputs = (levels / 255).requires_grad_()
-            loss = F.cross_entropy(logits(inputs, step), classes, reduction="sum")
-            if not loss.requires_grad:
-                return torch.zeros_like(levels)
-            return torch.autograd.grad(loss, inputs, materialize_grads=True)[0].sign()
+    def __init__(self, logits: Callable[[Tensor, int], Tensor], images: Tensor) -> None:
+        self._logits, self._clean = logits, (images * 255).round()
+        self._start = [self._forward(self._clean, 0)]
+        self.first_logits = self._start[0][1].detach()
 
-    def iterate(method: str, classes: Tensor, sign: int, first: Tensor) -> Iterator:
-        current = dict.fromkeys(eps, clean)
-        for step in range(step_count(max(eps))):
-            shared = ascent(current[max(eps)], classes, step) if step else first
-            for radius, levels in list(current.items()):
-                is_shared = step <= radius or radius == max(eps)
-                moved = levels + sign * (shared if is_shared else ascent(levels, classes, step))
-                current[radius] = moved.clamp_(clean - radius, clean + radius).clamp_(0, 255)
-                if step + 1 == step_count(radius):
-                    yield method, radius, current.pop(radius) / 255
+    def run(
+        self, labels: Tensor, least_likely: Tensor, *, methods: Collection[str], eps: Sequence[int]
+    ) -> Iterator[tuple[str, int, Tensor]]:
+        """Each method and ε with its images, which 8 bits hold exactly. Call it once.
 
-    if "fgsm" in methods or "bim" in methods:
-        first = _checked(ascent(clean, labels, 0))
+        Args:
+            labels, least_likely: ``(B,)`` classes to move away from, and toward.
+        """
+        for method in methods:
+            check_choice("--method", method, SIGN_METHODS)
+        aims = {"bim": (labels, 1), "least-likely": (least_likely, -1)}
+        wanted = {"bim" if method == "fgsm" else method for method in methods}
+        firsts = {name: _checked(_ascent(*self._start[0], aims[name][0])) for name in wanted}
+        self._start.clear()  # Frees the victim's activations.
         if "fgsm" in methods:
-            yield from (("fgsm", e, (clean + e * first).clamp_(0, 255) / 255) for e in eps)
-        if "bim" in methods:
-            yield from iterate("bim", labels, 1, first)
-    if "least-likely" in methods:
-        first = _checked(ascent(clean, least_likely, 0))
-        yield from iterate("least-likely", least_likely, -1, first)
+            for radius in eps:
+                yield "fgsm", radius, (self._clean + radius * firsts["bim"]).clamp_(0, 255) / 255
+        for method in (method for method in aims if method in methods):
+            for radius, images in self._iterate(*aims[method], firsts[method], eps):
+                yield method, radius, images
+
+    def _iterate(
+        self, classes: Tensor, sign: int, first: Tensor, eps: Sequence[int]
+    ) -> Iterator[tuple[int, Tensor]]:
+        def ascent(levels: Tensor, step: int) -> Tensor:
+            return _ascent(*self._forward(levels, step), classes)
+
+        clean, current = self._clean, dict.fromkeys(eps, self._clean)
+        for step in range(step_count(max(eps))):
+            shared = ascent(current[max(eps)], step) if step else first
+            for radius, levels in list(current.items()):
+                signs = shared if step <= radius or radius == max(eps) else ascent(levels, step)
+                moved = levels.add(signs, alpha=sign).clamp_(0, 255)
+                current[radius] = moved.sub_(clean).clamp_(-radius, radius).add_(clean)
+                if step + 1 == step_count(radius):
+                    yield radius, current.pop(radius) / 255
+
+    @torch.enable_grad()
+    def _forward(self, levels: Tensor, step: int) -> tuple[Tensor, Tensor]:
+        inputs = (levels / 255).requires_grad_()
+        return inputs, self._logits(inputs, step)
+
+
+@torch.enable_grad()
+def _ascent(inputs: Tensor, logits: Tensor, classes: Tensor) -> Tensor:
+    if not logits.requires_grad:
+        return torch.zeros_like(inputs)
+    loss = F.cross_entropy(logits, classes, reduction="sum")
+    return torch.autograd.grad(loss, inputs, retain_graph=True, materialize_grads=True)[0].sign()
 
 
 def _checked(signs: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Other ways to score a picture, to set beside DPA. A higher score means more natural."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -76,7 +77,7 @@ def _ssim(images: Tensor, references: Tensor) -> Tensor:
 def _lpips(device: torch.device) -> Scorer:
     """The authors' package if it can be had; otherwise their formula with equal weights."""
     try:
-        with hub.fetching("LPIPS"):
+        with hub.fetching("LPIPS"), warnings.catch_warnings(action="ignore"):
             import lpips
 
             official = lpips.LPIPS(net="alex", verbose=False).to(device)

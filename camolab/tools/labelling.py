@@ -47,7 +47,8 @@ def find_labels(
         base = choose_base(list(numbers.values()), pairs, classes.count, base)
         labels = {name: number - base for name, number in numbers.items()}
         return labels, f"The labels, from {source}, count from {base}."
-    for name, (label, place) in written.items():
+    # Among numbers, the label to name is the one that is not a number.
+    for name, (label, place) in sorted(written.items(), key=lambda item: item[0] in numbers):
         if len(named[name]) != 1:
             problem = f"could be class {' or '.join(map(str, sorted(named[name])))}"
             raise InputError(

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,11 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from tqdm import tqdm
 
-from camolab.attacks.signs import SIGN_METHODS, sign_attacks
+from camolab.attacks.signs import SIGN_METHODS, SignAttacks
 from camolab.devices import choose_device, choose_precision, computing_in
 from camolab.errors import InputError, check_choice
 from camolab.evaluation.destruction import Accuracy, grade, saved_logits
+from camolab.evaluation.verdicts import check_finite
 from camolab.files import PathLike
 from camolab.images import check_images, find_images, output_names, quantise, read_image, to_tensor
 from camolab.scenarios.distortions import SIMULATION_NOTE, each, parse_through, unique_name
@@ -184,11 +186,13 @@ class _Job:
     def _attack(
         self, number: int, names: list[str], files: list[str], clean: Tensor, truth: list | None
     ) -> list[Record]:
-        logits = saved_logits(self.victim, clean)
+        attacks = SignAttacks(partial(self._logits, number), clean)
+        logits = saved_logits(self.victim, clean) if self.settings.through else attacks.first_logits
+        check_finite(self.victim, logits)
         labels = logits.argmax(1) if truth is None else torch.tensor(truth, device=self.device)
         answers, changes = {CLEAN: grade(logits, labels)}, {}
         save_images(self.folder / CLEAN, files, clean)
-        for kind, images in self._attacked(number, clean, labels, logits.argmin(1)):
+        for kind, images in self._attacked(attacks, clean, labels, logits.argmin(1)):
             save_images(self.folder / kind, files, images)
             answers[kind] = grade(saved_logits(self.victim, images), labels)
             changes[kind] = ((images - clean).abs().amax((1, 2, 3)) * 255).round().int().tolist()
@@ -203,23 +207,21 @@ class _Job:
             for i, label in enumerate(labels.tolist())
         ]
 
-    def _attacked(
-        self, number: int, clean: Tensor, labels: Tensor, least_likely: Tensor
-    ) -> Iterator[tuple[str, Tensor]]:
+    def _logits(self, batch: int, images: Tensor, step: int) -> Tensor:
         settings, through = self.settings, parse_through(self.settings.through)
+        if through is not None:
+            random = np.random.default_rng([settings.seed, _THROUGH_STREAM, batch, step])
+            images = each(through.picture, images, random)
+        # FGSM has only the first gradient, and no later step could make up for its errors.
+        with computing_in(settings.precision if step else "fp32", self.device):
+            return self.victim.logits(images).float()
 
-        def logits(images: Tensor, step: int) -> Tensor:
-            if through is not None:
-                random = np.random.default_rng([settings.seed, _THROUGH_STREAM, number, step])
-                images = each(through.picture, images, random)
-            # FGSM has only the first gradient, and no later step could make up for its errors.
-            with computing_in(settings.precision if step else "fp32", self.device):
-                return self.victim.logits(images).float()
-
-        methods = [method for method in settings.method if method not in self.custom]
-        for method, eps, images in sign_attacks(
-            logits, clean, labels, least_likely, methods=methods, eps=sorted(set(settings.eps))
-        ):
+    def _attacked(
+        self, attacks: SignAttacks, clean: Tensor, labels: Tensor, least_likely: Tensor
+    ) -> Iterator[tuple[str, Tensor]]:
+        methods = [method for method in self.settings.method if method not in self.custom]
+        radii = sorted(set(self.settings.eps))
+        for method, eps, images in attacks.run(labels, least_likely, methods=methods, eps=radii):
             yield f"{method}/eps{eps}", images
         for name, attack in self.custom.items():
             images = check_images(attack(clean.clone(), labels), f"The attack {name}").detach()

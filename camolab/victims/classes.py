@@ -37,8 +37,11 @@ class ClassNames:
 
 
 def as_number(label: str) -> int | None:
-    match = re.fullmatch(r"(-?\d{1,9})([.,]0+)?", label)
-    return int(match[1]) if match else None
+    """A whole number, even as a spreadsheet or ``numpy.savetxt`` writes one."""
+    if not re.fullmatch(r"-?\d{1,9}([.,]\d+([eE]\+\d{1,2})?)?", label):
+        return None
+    value = float(label.replace(",", "."))
+    return int(value) if value.is_integer() else None
 
 
 def choose_base(

@@ -3,18 +3,16 @@ import torch
 import torch.nn.functional as F
 
 from camolab import InputError
-from camolab.attacks.signs import SIGN_METHODS, sign_attacks, step_count
+from camolab.attacks.signs import SIGN_METHODS, SignAttacks, step_count
 from tests.helpers import TextureClassifier, blobs
 
 EPS = 1, 2, 4, 8, 16, 20
 
 
 def attack(model, images, eps=EPS, methods=SIGN_METHODS):
-    with torch.no_grad():
-        logits = model(images)
-    found = sign_attacks(
-        lambda x, _: model(x), images, logits.argmax(1), logits.argmin(1), methods=methods, eps=eps
-    )
+    attacks = SignAttacks(lambda x, _: model(x), images)
+    logits = attacks.first_logits
+    found = attacks.run(logits.argmax(1), logits.argmin(1), methods=methods, eps=eps)
     return {(method, radius): result for method, radius, result in found}
 
 
@@ -44,10 +42,10 @@ def test_shared_work_gives_each_attacks_own_images(device):
         assert ((result - images).abs().max() * 255).round() == eps
 
 
-def test_the_sweep_takes_42_gradients_an_image():
+def test_the_sweeps_42_gradients_take_41_forward_passes():
     model = TextureClassifier()
     attack(model, blobs(1), eps=(2, 4, 8, 16))
-    assert model.calls == 42
+    assert model.calls == 41
 
 
 def test_least_likely_reaches_the_clean_images_last_class():

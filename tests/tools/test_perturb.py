@@ -56,6 +56,7 @@ def test_the_figures_are_those_of_the_saved_files(pictures, tmp_path):
         ("\ufeffImageId,URL,TrueLabel,TargetClass,,\r\n", "image{i},http://a/b.jpg,{n1},3,,\r"),
         ("My labels\n\n;;\nLABEL;File name\n", "{n1},0;C:\\data\\IMAGE{i}.PNG\n;"),
         ("", "image{i}.png {n}"),
+        ("", "image{i}.png,{n:.18e}"),
         ("file\tclass\n", "image{i}.png\t{name}"),
         ("sep=,\n,file,label\n", '{i},"image{i}.png", {name}'),
     ],
@@ -79,6 +80,7 @@ def test_labels_as_people_save_them(pictures, tmp_path, head, line):
         (lambda rows: rows[1:], {}, "no label for image0"),
         (lambda rows: [*rows, ("image3.png", 99)], {}, "line 9"),
         (lambda rows: [(f, "unicorn") for f, _ in rows], {}, "unicorn"),
+        (lambda rows: [*rows[:7], ("image7.png", "n/a")], {}, "line 8.*n/a"),
         (lambda rows: [("other.png", 1)], {}, "none of the images"),
     ],
 )
@@ -179,7 +181,7 @@ def test_another_victim_is_the_transfer_case(pictures, tmp_path):
 def test_an_attack_made_through_print_photo_survives_it(pictures, tmp_path):
     rates = []
     for through in (None, "print-photo"):
-        run = perturb(pictures[0], tmp_path / f"{through}", method="bim", eps=16, through=through)
+        run = perturb(pictures[0], tmp_path / f"{through}", method="bim", eps=32, through=through)
         options = {"victim": TextureClassifier(), "transform": "print-photo:1.2"}
         metrics = camolab.destruction(run.folder, tmp_path / f"d{through}", **options).metrics
         rates.append(metrics["rows"][0]["top5"]["destruction_rate"])

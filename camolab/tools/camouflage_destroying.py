@@ -43,19 +43,17 @@ def camouflage_rates(
     subject, settings = open_subject(run, EvaluateSettings, pick(EvaluateSettings, values))
     assert subject.texture is not None
     texture, moved = subject.texture, subject.displacement
-    views, victims = (
-        judging_views(settings, subject, device),
-        open_victims(settings, models, device),
-    )
+    views = judging_views(settings, subject, device)
+    victims = open_victims(settings, models, device)
     views.check(folder)
     afters = {one.name: distorted(views, texture, moved, one) for one in distortions}
     if _MITSUBA in renders:
         afters[_MITSUBA] = open_painter(views, texture, moved, renderer=_MITSUBA)
-    jobs = [(len(views), views.__getitem__, open_painter(views, texture, moved), afters)] * bool(
-        afters
-    )
-    for name in (name for name in renders if name != _MITSUBA):
-        jobs.append(_into_frames(name, views, subject, settings.views, folder))
+    jobs = [
+        _into_frames(n, views, subject, settings.views, folder) for n in renders if n != _MITSUBA
+    ]
+    if afters:
+        jobs.insert(0, (len(views), views.__getitem__, open_painter(views, texture, moved), afters))
     found = [
         row for job in jobs for row in camouflage_destruction(*job, victims, progress=progress)
     ]

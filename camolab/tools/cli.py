@@ -1,6 +1,7 @@
 """The ``camolab`` command: parse, call the Python function of the same name, and print."""
 
 import re
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from camolab.tools.summary import describe
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # Our own process: a scheduler's stop cleans up as Ctrl-C does.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         typed = _join_negative_axes(sys.argv[1:] if arguments is None else arguments)
         given = vars(build_parser().parse_args(typed))

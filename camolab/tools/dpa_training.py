@@ -76,10 +76,15 @@ def train_dpa(
             trainer = Trainer(_network(backbone, classifier, recipe).to(target), recipe)
             checkpoint = folder / "checkpoints" / f"{ablation}.safetensors"
             trainer.fit(train, valid, checkpoint=checkpoint, progress=progress)
-            *own, head = trainer.best.children()
+            best: Any = trainer.best
             provenance = {"recipe": asdict(recipe), "epoch": trainer.best_epoch, "trained_on": seen}
             provenance |= {"data": Path(settings.data).name, "started_from": settings.backbone}
-            model = DPA((*own, backbone)[0], head, labels=settings.labels, provenance=provenance)  # type: ignore[arg-type]
+            model = DPA(
+                best[0] if backbone.is_own else backbone,
+                best[-1],
+                labels=settings.labels,
+                provenance=provenance,
+            )
             save_dpa(model, folder / (f"model-{ablation}.safetensors" if index else MODEL_FILE))
             models["DPA" if ablation == "full" else ablation] = model
             histories[ablation] = {"best_epoch": trainer.best_epoch, "epochs": trainer.history}

@@ -147,7 +147,7 @@ def test_a_fault_is_named_and_leaves_nothing_behind(server, tmp_path, faults, ca
     assert ("get_episode_info" in server.call("report")["calls"]) == ("version" not in faults)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_capture_is_cleaned_up_and_resumed(server, captured, tmp_path, ending):
     server.call("reset", {"slow": 0.15})
     with server.start(f"capture {POSES}", tmp_path) as process:
@@ -155,7 +155,9 @@ def test_an_interrupted_capture_is_cleaned_up_and_resumed(server, captured, tmp_
             time.sleep(0.02)
         process.send_signal(ending)
         process.communicate(timeout=60)
-    assert server.is_as_found() == (ending == signal.SIGINT) and same_frames(tmp_path, captured) < 6
+    assert (
+        server.is_as_found() == (ending != signal.SIGKILL) and same_frames(tmp_path, captured) < 6
+    )
     assert server.run("capture --resume", tmp_path)[0] == 0
     assert same_frames(tmp_path, captured) == 6 and server.is_as_found()
 

@@ -163,9 +163,9 @@ class FrameScene:
     def for_judging(self, trained_on: Collection[str]) -> "FrameScene":
         """For a finished paint. Of a set that it never met, every frame may test it."""
         frames = self.test if self.is_split else sorted([*self.train, *self.test], key=_order)
-        if trained_on:
-            unseen = [frame for frame in frames if frame.key() not in trained_on]
-            frames = frames if len(unseen) == len(frames) else [f for f in unseen if f in self.test]
+        met = {frame for frame in frames if trained_on and frame.key() in trained_on}
+        if met:
+            frames = [frame for frame in self.test if frame not in met]
         return replace(self, test=frames)
 
 

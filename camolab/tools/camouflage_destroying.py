@@ -73,7 +73,9 @@ def camouflage_rates(
     return {"views": len(views), "rows": rows}, [section]
 
 
-def _into_frames(name: str, own: ViewSet, subject: Subject, count: int, folder: Path) -> tuple:
+def _into_frames(
+    name: str, own: ViewSet, subject: Subject, count: int, folder: Path
+) -> tuple[int, Callable[[int], Shot], Painter, dict[str, Painter]]:
     """The frames' cameras, first in the run's own scene and then composited into the frames."""
     scene = find_frames(Path(name[len(_CARLA) :]))
     if scene is None:

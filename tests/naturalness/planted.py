@@ -21,7 +21,7 @@ def pan_names(
 
 
 def write_planted(folder, splits, *, size=64):
-    """A patch is rated by how red it is. Gaze rests on a blue disc, which says nothing of that.
+    """A patch is rated by how red it is. Gaze rests on a blue disc, one of three that are idle.
 
     Args:
         splits: the file names in each of train, valid and test.
@@ -34,10 +34,10 @@ def write_planted(folder, splits, *, size=64):
         for name in names:
             redness = random.uniform(0, 0.2 if name.startswith("baseline0") else 1)
             picture = random.integers(104, 117, (size, size, 3), np.uint8)
-            patch, disc = random.permutation(
-                [[0.27, 0.27], [0.73, 0.27], [0.27, 0.73], [0.73, 0.73]]
-            )[:2]
-            for centre, colour in ((patch, (110 + 140 * redness, 110, 110)), (disc, (40, 60, 240))):
+            places = random.permutation([[0.27, 0.27], [0.73, 0.27], [0.27, 0.73], [0.73, 0.73]])
+            colours = (110 + 140 * redness, 110, 110), (40, 60, 240), (40, 220, 60), (20, 20, 20)
+            disc = places[1]
+            for centre, colour in zip(places, colours, strict=True):
                 cv2.circle(picture, (centre * size).astype(int).tolist(), size // 5, colour, -1)
             save_image(folder / "PAN/image" / name, picture)
             across, down = np.exp(-(((np.arange(224) / 224 - disc[:, None]) / 0.15) ** 2))

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from camolab.errors import InputError, first_line
 from camolab.files import check_format, write_bytes
 
-FORMAT = 1
+FORMAT = 2
 _KEY, _ADAM = "camolab_checkpoint", "adam/"
 
 
@@ -43,6 +43,8 @@ def restore_state(
     try:
         tensors, about = read_tensors(path, _KEY)
         check_format(path, about["format"], FORMAT)
+        if about["format"] == 1:
+            tensors = _from_format_1(tensors, module)
         adam = optimiser.state_dict()
         for key in [key for key in tensors if key.startswith(_ADAM)]:
             _, index, name = key.split("/")
@@ -58,3 +60,9 @@ def restore_state(
         for name in moments.keys() - {"step"}:
             moments[name] = torch.empty_like(parameter).copy_(moments[name])
     return about["history"]
+
+
+def _from_format_1(tensors: dict[str, Tensor], module: nn.Module) -> dict[str, Tensor]:
+    """It held no plan for the next step, and CAMOU counted its steps under another name."""
+    plan = {k: v for k, v in module.state_dict().items() if k in ("next_views", "next_floor")}
+    return plan | {{"method.taken": "method._extra_state"}.get(k, k): v for k, v in tensors.items()}

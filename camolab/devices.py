@@ -1,9 +1,10 @@
-"""Choosing where to compute, and in what precision."""
+"""Where to compute, in what precision, and moving data there without waiting for it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 import torch
+from torch import Tensor
 
 from camolab.errors import InputError, first_line
 
@@ -20,8 +21,36 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
         ) from error
 
 
-def choose_precision(device: torch.device) -> str:
-    """``bf16`` where the hardware computes in it, and otherwise ``fp32``."""
+def send(tensor: Tensor, device: torch.device | str) -> Tensor:
+    """``tensor.to(device)``. A plain copy to a GPU would wait for all that is queued there."""
+    if torch.device(device).type == "cuda" and tensor.is_cpu and not tensor.requires_grad:
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def constant(values: object, like: Tensor) -> Tensor:
+    """``like.new_tensor(values)``, by way of :func:`send`."""
+    return send(torch.as_tensor(values, dtype=like.dtype), like.device)
+
+
+def fetch(tensor: Tensor) -> Callable[[], Tensor]:
+    """Start a copy to the host. The function that is returned waits for that copy alone."""
+    if not tensor.is_cuda:
+        return tensor.cpu
+    copy = tensor.to("cpu", non_blocking=True)
+    arrived = torch.cuda.current_stream(tensor.device).record_event()
+
+    def wait() -> Tensor:
+        arrived.synchronize()
+        return copy
+
+    return wait
+
+
+def choose_precision(device: torch.device, wanted: str = "auto") -> str:
+    """``auto`` is ``bf16`` where the hardware computes in it, and otherwise ``fp32``."""
+    if wanted != "auto":
+        return wanted
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device)[0] >= 8
     else:

@@ -59,10 +59,10 @@ def read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
-def check_format(path: Path, found: object, supported: int) -> None:
+def check_format(path: Path, found: object, newest: int) -> None:
     """Refuse a stored file whose format version this release does not know."""
-    if found != supported:
+    if found not in range(1, newest + 1):
         raise InputError(
-            f"{path} has format version {found}, and this camolab reads version {supported}; "
+            f"{path} has format version {found}, and this camolab reads up to {newest}; "
             "check that camolab wrote it, and upgrade camolab."
         )

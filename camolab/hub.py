@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
 from camolab.errors import InputError, first_line
+
+_TIMM_WEIGHTS = "model.safetensors", "pytorch_model.bin"
 
 
 @contextmanager
@@ -26,20 +28,28 @@ def fetching(name: str) -> Iterator[None]:
 
 
 def read_config(name: str) -> dict[str, Any]:
-    from huggingface_hub import hf_hub_download
-
     with fetching(name):
-        local = Path(name, "config.json")
-        path = local if Path(name).is_dir() else Path(hf_hub_download(name, "config.json"))
-        return json.loads(path.read_bytes())
+        return json.loads((_locate(name) / "config.json").read_bytes())
 
 
 def load_timm(name: str, **options: Any) -> nn.Module:
     import timm
 
     with fetching(name):
-        source = "local-dir" if Path(name).is_dir() else "hf-hub"
-        return timm.create_model(f"{source}:{name}", pretrained=True, **options)
+        folder = _locate(name)
+        has_weights = Path(name).is_dir() or any((folder / file).exists() for file in _TIMM_WEIGHTS)
+        source = f"local-dir:{folder}" if has_weights else f"hf-hub:{name}"
+        return timm.create_model(source, pretrained=True, **options)
+
+
+def _locate(name: str) -> Path:
+    """A model's folder. The hub is asked only for what the cache lacks."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if Path(name).is_dir():
+        return Path(name)
+    cached = try_to_load_from_cache(name, "config.json")
+    return Path(cached if isinstance(cached, str) else hf_hub_download(name, "config.json")).parent
 
 
 def load_transformers(auto_class: str, name: str, **options: Any) -> Any:
@@ -52,8 +62,10 @@ def load_transformers(auto_class: str, name: str, **options: Any) -> Any:
     logging.disable_progress_bar()
     try:
         with fetching(name):
-            loader = getattr(transformers, auto_class)
-            return loader.from_pretrained(name, trust_remote_code=False, **options)
+            load = getattr(transformers, auto_class).from_pretrained
+            with suppress(OSError):
+                return load(name, trust_remote_code=False, local_files_only=True, **options)
+            return load(name, trust_remote_code=False, **options)
     finally:
         logging.set_verbosity(verbosity)
         if bars:

@@ -1,8 +1,10 @@
 """The one image reader, and conversions between 8-bit pictures and tensors."""
 
+import hashlib
 import io
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -17,7 +19,9 @@ from camolab.files import PathLike, write_bytes
 
 pillow_heif.register_heif_opener()
 
-MAX_PIXELS = 120_000_000
+MAX_PIXELS = 250_000_000
+if Image.MAX_IMAGE_PIXELS:  # Pillow's own limit would refuse a 200-megapixel phone's photographs.
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
     | {".heic", ".heif", ".avif"}
@@ -26,13 +30,32 @@ IMAGE_SUFFIXES = frozenset(
 
 def read_image(path: PathLike) -> np.ndarray:
     """A picture as a viewer shows it: upright, sRGB, over white. ``(H, W, 3)`` uint8."""
+    with _opened(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        return as_srgb(image)
+
+
+def stored_size(path: PathLike) -> tuple[int, int]:
+    """Width and height before any rotation, from the header alone."""
+    with _opened(path) as image:
+        return image.size
+
+
+def check_pixels(source: object, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{source} has over {MAX_PIXELS:,} pixels; scale it down.")
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError(f"more than {MAX_PIXELS:,} pixels")
-            return as_srgb(ImageOps.exif_transpose(image))
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{path} has over {MAX_PIXELS:,} pixels; scale it down.") from error
+            check_pixels(path, *image.size)
+            yield image
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        check_pixels(path, MAX_PIXELS, 2)
     except (OSError, ValueError, SyntaxError, EOFError, ImageCms.PyCMSError) as error:
         raise InputError(
             f"Cannot read {path} as an image ({first_line(error)}); save it as PNG or JPEG."
@@ -41,9 +64,11 @@ def read_image(path: PathLike) -> np.ndarray:
 
 def as_srgb(image: Image.Image) -> np.ndarray:
     """Any Pillow image as ``(H, W, 3)`` uint8 sRGB, transparency shown over white."""
+    check_pixels("A picture", *image.size)
     profile = image.info.get("icc_profile")
-    if image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+    if image.mode[0] in "IF":  # 16-bit grey, or floats from 0 to 1.
+        levels = np.asarray(image) * (255 if image.mode == "F" else 1 / 257)
+        image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
@@ -52,16 +77,22 @@ def as_srgb(image: Image.Image) -> np.ndarray:
         if source.profile.xcolor_space.strip() == image.mode:
             srgb = ImageCms.createProfile("sRGB")
             image = ImageCms.profileToProfile(image, source, srgb, outputMode="RGB") or image
-    return np.array(image.convert("RGB"))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def find_images(
-    paths: Iterable[PathLike], suffixes: Collection[str] = IMAGE_SUFFIXES
+    paths: Iterable[PathLike],
+    suffixes: Collection[str] = IMAGE_SUFFIXES,
+    *,
+    without: Path | None = None,
 ) -> dict[str, Path]:
     """Pictures among files and folders, keyed by their name within the folder given.
 
     Hidden files and files of other kinds are passed over. Where two pictures would share a
     key, all are keyed by their whole path.
+
+    Args:
+        without: a folder to leave out, such as a command's own output.
     """
     found: list[tuple[str, Path]] = []
     for path in map(Path, paths):
@@ -75,13 +106,23 @@ def find_images(
             for file in sorted(path.rglob("*"))
             if file.suffix.lower() in suffixes
             and file.is_file()
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+            and not (without and file.resolve().is_relative_to(without.resolve()))
+            and not any(
+                part.startswith((".", "__MACOSX", "@eaDir"))
+                for part in file.relative_to(path).parts
+            )
         ]
         if not inside:
             raise InputError(f"{path} holds no images; use {', '.join(sorted(suffixes))}.")
         found += inside
     named = dict(found)
     return named if len(named) == len(found) else {file.as_posix(): file for _, file in found}
+
+
+def fingerprint_files(files: Mapping[str, Path]) -> str:
+    """Of their names and sizes, which is quick however many there are."""
+    listing = [(name, path.stat().st_size) for name, path in files.items()]
+    return hashlib.sha256(ascii(listing).encode()).hexdigest()
 
 
 def output_names(files: Mapping[str, Path], suffix: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Preparing a network that we loaded ourselves: faster, and computing the same thing."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -20,6 +21,14 @@ class Normalise(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return ((images - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
+
+
+def fingerprint(tensors: Iterable[Tensor]) -> str:
+    """SHA-256 of their values."""
+    digest = hashlib.sha256()
+    for tensor in tensors:
+        digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def freeze(module: nn.Module, example: Tensor) -> nn.Module:

@@ -1,5 +1,7 @@
 """Tiny meshes and models, so that unit tests need no download."""
 
+from functools import partial
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -9,6 +11,8 @@ from camolab.naturalness import DPA
 from camolab.naturalness.backbones import Backbone
 from camolab.naturalness.model import Head
 from camolab.renderer import Camera, Light, Mesh, capture
+from camolab.victims import Detector
+from camolab.victims.outputs import decode_queries
 
 
 class GreenClassifier(nn.Module):
@@ -126,3 +130,23 @@ def blobs(count, size=48, seed=0):
     """``(N, 3, size, size)`` smooth pictures that 8 bits hold exactly."""
     coarse = torch.rand(count, 3, 6, 6, generator=torch.Generator().manual_seed(seed))
     return (F.interpolate(coarse, size, mode="bicubic").clamp(0, 1) * 255).round() / 255
+
+
+class _CastQueries(nn.Module):
+    """One query, on most of the picture: a car, a bush if it is green, or nothing if blue."""
+
+    def __init__(self):
+        super().__init__()
+        self.classify = MapClassifier()
+        self.box = nn.Buffer(torch.tensor([0.5, 0.5, 0.62, 0.45]))
+
+    def forward(self, images):
+        middle = F.interpolate(images, (56, 56), mode="bilinear")[:, :, 14:42, 14:42]
+        logits = 2 * self.classify(middle)[:, None]
+        return {"logits": logits, "pred_boxes": self.box.expand(len(images), 1, 4)}
+
+
+def tiny_detector():
+    decode = partial(decode_queries, background=True)
+    names = {"class_names": ("bush", "car"), "vehicle_classes": [1]}
+    return Detector(module=_CastQueries(), decode=decode, takes_crops=True, **names)

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.cluster.vq import kmeans
 from torch import Tensor, nn
 
 from camolab.attacks.method import Method, Task
-from camolab.attacks.pixels import differences, unlikelihood
+from camolab.attacks.pixels import differences, scene_colours, unlikelihood
 from camolab.attacks.step import Step
+from camolab.devices import constant
 from camolab.errors import check_range
 from camolab.victims import Sighting
 
 _TILE = 64
-_BACKDROPS, _COLOURS = 16, 6
+_COLOURS = 6
 _PLANES = [1, 2], [0, 2], [0, 1]
 
 
@@ -39,12 +39,7 @@ class ACTIVE(Method):
         super().__init__(task, options, random)
         check_range("--option size", options.size, 0.1, 20)
         self.tile = nn.Parameter(torch.from_numpy(random.random((3, _TILE, _TILE), np.float32)))
-        shots = (task.views[index] for index in range(min(_BACKDROPS, len(task.views))))
-        samples = (
-            torch.cat([shot.view.backdrop[:, ::16, ::16].flatten(1).T for shot in shots]).cpu()
-            / 255
-        )
-        colours, _ = kmeans(samples.numpy(), _COLOURS, iter=3, seed=random)
+        colours = scene_colours(task.views, _COLOURS, random)
         self.scene_colours: Tensor = nn.Buffer(torch.from_numpy(colours))
         normals = (
             torch.from_numpy(self.canvas.layout.mesh.normals.sum(1))[self.canvas.faces] ** 4 + 1e-9
@@ -59,7 +54,7 @@ class ACTIVE(Method):
         return self._map(self.planes)
 
     def render(self, step: Step, texture: Tensor) -> Tensor:
-        shift = self.planes.new_tensor(step.random.uniform(-0.5, 0.5, 2))
+        shift = constant(step.random.uniform(-0.5, 0.5, 2), self.planes)
         return step.render(self._map(self.planes / step.random.uniform(0.75, 1.25) + shift))
 
     def loss(self, step: Step, texture: Tensor, frames: Tensor) -> Tensor:

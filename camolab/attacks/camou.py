@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from camolab.attacks.method import Method, Task
 from camolab.attacks.step import Step
+from camolab.devices import send
 from camolab.errors import InputError, check_range
 
 _CONTEXT_SIZE = 64
@@ -85,13 +86,22 @@ class CAMOU(Method):
         self.tile = nn.Parameter(self.tiles[0].clone())
         self.scores: Tensor = nn.Buffer(torch.zeros(rounds + 1, options.views))
         self.penalties: Tensor = nn.Buffer(torch.zeros(rounds + 1))
-        self.taken: Tensor = nn.Buffer(torch.tensor(0))
+        self._taken = 0
         context = torch.stack([self._context(index) for index in range(options.views)])
         self.context: Tensor = nn.Buffer(context, persistent=False)
 
     @property
     def rounds_done(self) -> int:
-        return int(self.taken) // self._round_steps
+        return self._taken // self._round_steps
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self._taken)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self._taken = int(state)
+
+    def start_from(self, earlier: Self) -> None:
+        self.tiles[0] = self.tile.copy_(earlier._best())
 
     def texture(self) -> Tensor:
         return self._repeat(self.tile)
@@ -112,16 +122,15 @@ class CAMOU(Method):
     def loss(self, step: Step, texture: Tensor, frames: Tensor) -> Tensor:
         with torch.no_grad():
             step.sightings(frames)
-        assert step.odds is not None
-        self.scores[self.rounds_done, list(step.indices)] = step.odds.sigmoid()
-        self.penalties[self.rounds_done] = step.shortfall
+        self.scores[self.rounds_done, step.indices[0] : step.indices[-1] + 1] = step.beliefs()
+        self.penalties[self.rounds_done].fill_(step.shortfall)
         return F.softplus(self.clone(self.tile[None], self.context)).mean()
 
     def project(self, progress: float) -> None:
         self.tile.clamp_(0, 1)
-        self.taken += 1
+        self._taken += 1
         done = self.rounds_done
-        if self.taken % self._round_steps:
+        if self._taken % self._round_steps:
             return
         if done < self._random_rounds or done == len(self.tiles) - 1:
             self.tile.copy_(self.tiles[done])
@@ -134,14 +143,14 @@ class CAMOU(Method):
 
     def _best(self) -> Tensor:
         done = max(self.rounds_done, 1)
-        return self.tiles[(self.scores.mean(1) + self.penalties)[:done].argmin()]
+        return self.tiles[(self.scores.mean(1) + self.penalties)[:done].argmin(0, True)][0]
 
     @torch.enable_grad()
     def _fit(self, done: int, steps: int) -> None:
         optimiser = torch.optim.Adam(self.clone.parameters(), 0.005, weight_decay=1e-4)
         random = np.random.default_rng(done)
         for _ in range(steps):
-            rows = random.permutation(done)[:_FIT_TILES].tolist()
+            rows = send(torch.from_numpy(random.permutation(done)[:_FIT_TILES]), self.tile.device)
             optimiser.zero_grad()
             F.binary_cross_entropy_with_logits(
                 self.clone(self.tiles[rows], self.context), self.scores[rows]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import torch
-from scipy import ndimage
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from camolab.attacks.method import Method, Task
@@ -48,12 +48,12 @@ class DAS(TanhMethod):
     def seed_loss(self) -> Tensor:
         """A change costs nine times more on the seed's edges than elsewhere."""
         costs = (0.1 + 0.8 * self.edges) * (self.raw - self.seed).square()
-        return costs[:, self.canvas.mask].mean() * _PAPER_VALUES
+        return (costs.mean(0) * self.canvas.mask).sum() / self.canvas.mask.sum() * _PAPER_VALUES
 
     def loss(self, step: Step, texture: Tensor, frames: Tensor) -> Tensor:
-        maps = [one for victim in step.victims for one in attention(step, frames, victim)]
+        maps = [attention(step, frames, victim) for victim in step.victims]
         return (
-            torch.stack([distraction(one) for one in maps]).mean()
+            torch.cat([distraction(one) for one in maps]).mean()
             + self.options.preservation * self.seed_loss()
             + self.options.smoothness * render_roughness(frames, step.masks)
         )
@@ -76,15 +76,40 @@ def attention(step: Step, frames: Tensor, victim: Victim) -> Tensor:
         )
     widest = max(reversed(maps), key=lambda one: one.shape[1])
     (slopes,) = torch.autograd.grad(odds.sum(), widest, retain_graph=True, materialize_grads=True)
-    return (slopes.mean((2, 3), keepdim=True) * widest).sum(1).tanh()
+    return (slopes.mean((2, 3), keepdim=True) * widest).sum(1).to(frames).tanh()
 
 
 def distraction(heat: Tensor) -> Tensor:
-    """The mean over 4-connected positive regions of G / (N + 1 - N_k): mass over the room left."""
-    labels, count = ndimage.label((heat > 0).cpu().numpy())
-    weights = 1 / (labels.size + 1 - np.bincount(labels.ravel())) / max(count, 1)
-    weights[0] = 0
-    return (heat * heat.new_tensor(weights[labels])).sum()
+    """For each map, the mean over its regions of G / (N + 1 - N_k): mass over the room left."""
+    labels, mass = label_regions(heat > 0).flatten(1), heat.relu().flatten(1)
+    cells = mass.shape[1]
+    sizes = mass.new_zeros(len(mass), cells + 1).scatter_add_(1, labels, (labels > 0).to(mass))
+    count = (sizes > 0).sum(1).clamp_min(1)
+    return (mass / (cells + 1 - sizes.gather(1, labels))).sum(1) / count
+
+
+def label_regions(inside: Tensor) -> Tensor:
+    """Number the 4-connected regions of ``(B, h, w)`` masks, without asking the device anything.
+
+    Each cell points to a cell of its region. In a round, every region adopts the highest number
+    that it touches, so that the count of regions falls geometrically. Outside is 0.
+    """
+    cells = inside[0].numel()
+    labels = torch.arange(1, cells + 1, device=inside.device).view(inside.shape[1:]) * inside
+    for _ in range(2 * cells.bit_length()):
+        padded = F.pad(labels, (1, 1, 1, 1))
+        around = (
+            padded[:, :-2, 1:-1],
+            padded[:, 2:, 1:-1],
+            padded[:, 1:-1, :-2],
+            padded[:, 1:-1, 2:],
+        )
+        highest = (torch.stack(around).amax(0) * inside).flatten(1)
+        parents = F.pad(labels.flatten(1), (1, 0))
+        parents = parents.scatter_reduce(1, labels.flatten(1), highest, "amax")
+        parents = parents.gather(1, parents)
+        labels = parents.gather(1, parents)[:, 1:].view(inside.shape)
+    return labels
 
 
 @contextmanager

@@ -6,17 +6,18 @@ import numpy as np
 import torch
 from torch import nn
 
-from camolab.attacks.method import Method, Task
+from camolab.attacks.goals import AimedMethod
+from camolab.attacks.method import Task
 from camolab.attacks.pixels import PixelMethod
 
 
-class EOT(PixelMethod):
+class EOT(AimedMethod, PixelMethod):
     """It starts from grey with a little noise."""
 
     name = "eot"
 
     @dataclass(frozen=True, kw_only=True)
-    class Options(Method.Options):
+    class Options(AimedMethod.Options):
         learning_rate: float = 0.12
 
     def __init__(self, task: Task, options: Options, random: np.random.Generator) -> None:

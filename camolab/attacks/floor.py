@@ -4,23 +4,24 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from camolab.attacks.gradients import SmoothBackward
 from camolab.naturalness import DPA
 from camolab.naturalness.model import prepare
 from camolab.scenarios import CameraJitter
 
-LOWEST_FLOOR, HIGHEST_FLOOR = 1.0, 5.0
 _HEADROOM = 0.08
 _MEMORY = 0.875
 _PROPORTIONAL, _INTEGRAL, _MAX_WEIGHT = 1.5, 0.1, 8.0
 _JITTER = CameraJitter(blur=0.8, noise=0.015)
-_SHIFT = 16
+_SHIFT = 8
 
 
 class NaturalnessFloor(nn.Module):
     """Scores frames with a frozen judge, and sets how hard to push that score up.
 
     The weight is a Lagrange multiplier under proportional-integral control. It is relative:
-    at 1 the judge's gradient is as long as the method's, whatever the scale of that loss.
+    at 1 the judge's gradient is as long as the method's, whatever the scale of that loss. The
+    controller stays on the CPU.
     """
 
     def __init__(self, judge: DPA, floor: float) -> None:
@@ -30,19 +31,26 @@ class NaturalnessFloor(nn.Module):
         self.integral: Tensor = nn.Buffer(torch.tensor(0.0))
 
     @property
-    def shortfall(self) -> Tensor:
-        return (self.floor - self.average).nan_to_num(0).relu()
+    def shortfall(self) -> float:
+        return float((self.floor - self.average).nan_to_num(0).relu())
 
-    def score(self, frames: Tensor, random: np.random.Generator) -> Tensor:
-        """The mean score through camera transforms, which make the judge harder to fool."""
-        shift = random.integers(-_SHIFT // 2, _SHIFT // 2 + 1, 2).tolist()
-        return self._score(_JITTER.develop(prepare(frames.roll(shift, (2, 3))), random)).mean()
+    @property
+    def weight(self) -> float:
+        return float((self.integral + _PROPORTIONAL * self._error).clamp(0, _MAX_WEIGHT))
 
-    def update(self, score: Tensor) -> Tensor:
-        """Take in a step's score, and return the weight for that step."""
-        self.average = torch.lerp(
-            score, torch.where(self.average.isnan(), score, self.average), _MEMORY
-        )
-        shortfall = self.floor + _HEADROOM - self.average
-        self.integral = (self.integral + _INTEGRAL * shortfall).clamp(0, _MAX_WEIGHT)
-        return (self.integral + _PROPORTIONAL * shortfall).clamp(0, _MAX_WEIGHT)
+    def score(self, frames: Tensor, randoms: list[np.random.Generator]) -> Tensor:
+        """The mean score. Camera transforms and a smooth gradient make the judge harder to fool."""
+        pictures = []
+        for picture, random in zip(prepare(frames).split(1), randoms, strict=True):
+            shift = random.integers(-_SHIFT // 2, _SHIFT // 2 + 1, 2).tolist()
+            pictures.append(_JITTER.develop(picture.roll(shift, (2, 3)), random))
+        with SmoothBackward():
+            return self._score(torch.cat(pictures)).mean()
+
+    def update(self, score: Tensor) -> None:
+        self.average = torch.lerp(score, self.average.nan_to_num(float(score)), _MEMORY)
+        self.integral = (self.integral + _INTEGRAL * self._error).clamp(0, _MAX_WEIGHT)
+
+    @property
+    def _error(self) -> Tensor:
+        return (self.floor + _HEADROOM - self.average).nan_to_num(0)

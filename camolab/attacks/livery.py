@@ -1,4 +1,4 @@
-"""A few flat colours, laid out by a smooth field: the look of a vinyl wrap."""
+"""The default method: paint that is natural by construction, in a style that real cars wear."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,106 +6,112 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
+from PIL import ImageColor
 from torch import Tensor, nn
 
-from camolab.attacks.method import Method, Task
-from camolab.errors import check_range
+from camolab.attacks.goals import AimedMethod
+from camolab.attacks.method import Task
+from camolab.attacks.pixels import scene_colours
+from camolab.attacks.styles import STYLES, Style
+from camolab.errors import InputError, check_choice, check_range
 from camolab.renderer import Canvas
+from camolab.scenarios.environment import LUMA
 
-# Shades of one hue can draw light and shadow, and hide a car better than unrelated colours.
-_RAMP = (
-    (0.04, 0.04, 0.04),
-    (0.42, 0.17, 0.1),
-    (0.8, 0.4, 0.22),
-    (0.95, 0.66, 0.48),
-    (0.97, 0.95, 0.9),
-)
 _FIRST_SPREAD, _STRONGEST = 0.03, 0.6
-_SHARPNESS, _BACKWARD_SHARPNESS, _FINAL_SHARPNESS = 25.0, 12.0, 1e4
 _PALETTE_RATE = 0.01
-_REFINEMENT = 3
+_PRINTABLE = 0.03, 0.97
 _FINAL_WIDTH = 2048
+_LEARNT, _SCENE = "learnt", "scene"
 
 
-class Livery(Method):
-    """Each colour has a strength that varies smoothly through space, and the strongest shows.
-
-    The field fills the vehicle's volume, not its texture, so shapes run on across panel edges.
-    Edges are crisp going forward, and soft going back so that a shape can appear anywhere.
-    """
+class Livery(AimedMethod):
+    """A field and a palette are optimised, and a style draws them."""
 
     name = "livery"
 
     @dataclass(frozen=True, kw_only=True)
-    class Options(Method.Options):
+    class Options(AimedMethod.Options):
+        """Where ``cell``, ``stretch`` or ``learning_rate`` is 0, the style's own is filled in."""
+
+        style: str = "flow"
+        palette: str = _LEARNT
         colours: int = 5
-        cell: float = 0.05
+        cell: float = 0.0
+        stretch: float = 0.0
         symmetric: bool = True
-        learning_rate: float = 0.06
+        picture: str = ""
+        size: float = 1.0
+        learning_rate: float = 0.0
 
         def __post_init__(self) -> None:
+            check_choice("--option style", self.style, STYLES)
+            filled = {k: v for k, v in STYLES[self.style].defaults.items() if not getattr(self, k)}
+            if self.palette not in (_LEARNT, _SCENE):
+                filled["colours"] = len(_named_colours(self.palette))
+            vars(self).update(filled)
             check_range("--option colours", self.colours, 2, 12)
-            check_range("--option cell", self.cell, 0.04, 2)
+            check_range("--option cell", self.cell, 0.015, 2)
+            check_range("--option stretch", self.stretch, 1, 100)
+            check_range("--option size", self.size, 0.1, 20)
+            if self.picture and self.style != "artwork":
+                raise InputError("--option picture is for one style; add --option style=artwork.")
+            if self.palette != _LEARNT and self.style == "artwork":
+                raise InputError("Artwork keeps its own colours; leave --option palette out.")
             super().__post_init__()
 
     def __init__(self, task: Task, options: Options, random: np.random.Generator) -> None:
         super().__init__(task, options, random)
-        low, high = torch.tensor(self.canvas.layout.mesh.bounds)
-        if options.symmetric:
-            low[1] = 0
-        self._low, self._extent = low, high - low
-        knots = (self._extent / options.cell).ceil().long().clamp(1, 120).flip(0) + 3
-        start = random.normal(0, _FIRST_SPREAD, (options.colours, *knots.tolist()))
+        self._seed = int(random.integers(2**31))
+        self.style = self._style_on(self.canvas, is_final=False)
+        start = random.normal(0, _FIRST_SPREAD, self.style.shape)
         self.field = nn.Parameter(torch.tensor(start, dtype=torch.float32))
-        places = np.linspace(0, 1, options.colours)
-        palette = np.stack(
-            [np.interp(places, np.linspace(0, 1, len(_RAMP)), c) for c in np.transpose(_RAMP)], 1
-        )
-        self.palette = nn.Parameter(torch.tensor(palette, dtype=torch.float32))
+        self.palette = nn.Parameter(torch.tensor(self._first_palette(random), dtype=torch.float32))
 
     def texture(self) -> Tensor:
-        return self._draw(self.canvas, _SHARPNESS)
+        return self._draw(self.canvas, self.style)
 
     def final_texture(self) -> Tensor:
-        width = max(_FINAL_WIDTH, self.canvas.shape[1])
-        return self._draw(self.canvas.layout.canvas(width), _FINAL_SHARPNESS)
+        canvas = self.canvas.layout.canvas(max(_FINAL_WIDTH, self.canvas.shape[1]))
+        return self._draw(canvas, self._style_on(canvas, is_final=True).to(self.field.device))
 
     def parameter_groups(self) -> Iterable[dict[str, Any]]:
         return [
             {"params": [self.field], "lr": self.options.learning_rate},
-            {"params": [self.palette], "lr": _PALETTE_RATE},
+            {"params": [self.palette], "lr": _PALETTE_RATE * (self.options.palette == _LEARNT)},
         ]
 
     def project(self, progress: float) -> None:
-        self.palette.clamp_(0.03, 0.97)
-        self.field.sub_(self.field.mean(0)).clamp_(-_STRONGEST, _STRONGEST)
+        if self.options.palette == _LEARNT:
+            self.palette.clamp_(*_PRINTABLE)
+        if self.options.style == "camo":  # Only the differences between its strengths show.
+            self.field.sub_(self.field.mean(0))
+        self.field.clamp_(-_STRONGEST, _STRONGEST)
 
-    def _draw(self, canvas: Canvas, sharpness: float) -> Tensor:
-        texels = canvas.mask.flatten().nonzero()[:, 0]
-        points = canvas.positions.flatten(1)[:, texels].T
-        if self.options.symmetric:
-            points[:, 1].abs_()
-        grid = ((points - self._low) / self._extent * 2 - 1).to(self.field)
-        strengths = F.grid_sample(
-            _smooth(self.field, 1 if canvas is self.canvas else _REFINEMENT)[None],
-            grid[None, None, None],
-            padding_mode="border",
-            align_corners=True,
-        ).view(len(self.field), -1)
-        soft = (strengths * _BACKWARD_SHARPNESS).softmax(0)
-        shares = (strengths.detach() * sharpness).softmax(0) + (soft - soft.detach())
+    def _style_on(self, canvas: Canvas, *, is_final: bool) -> Style:
+        kind, vehicle = STYLES[self.options.style], self.task.views.vehicle
+        return kind(vehicle, canvas, self.options, self._seed, is_final=is_final)
+
+    def _first_palette(self, random: np.random.Generator) -> np.ndarray:
+        options, shades = self.options, np.array(self.style.shades)
+        if options.palette == _SCENE:
+            shades = scene_colours(self.task.views, options.colours, random)
+        elif options.palette != _LEARNT:
+            shades = _named_colours(options.palette)
+        shades = shades[np.argsort(shades @ LUMA)]
+        places = np.linspace(0, len(shades) - 1, options.colours)
+        return np.stack([np.interp(places, range(len(shades)), channel) for channel in shades.T], 1)
+
+    def _draw(self, canvas: Canvas, style: Style) -> Tensor:
         sheet = self.field.new_zeros(3, canvas.mask.numel())
-        sheet = sheet.scatter(1, texels.to(grid.device).expand(3, -1), self.palette.T @ shares)
+        sheet = sheet.scatter(1, style.texels.expand(3, -1), style(self.field, self.palette))
         return canvas.pad(sheet.view(3, *canvas.shape))
 
 
-def _smooth(field: Tensor, refinement: int) -> Tensor:
-    """The cubic B-spline through a ``(K, D, H, W)`` grid of knots, on a finer grid."""
-    for _ in range(3):
-        knots = field.shape[1]
-        places = torch.linspace(1, knots - 2, (knots - 3) * refinement + 1)
-        gap = (places - torch.arange(knots)[:, None]).abs()
-        basis = ((2 - gap).relu() ** 3 - 4 * (1 - gap).relu() ** 3) / 6
-        field = field.movedim(1, -1) @ basis.to(field)
-    return field
+def _named_colours(names: str) -> np.ndarray:
+    try:
+        return np.array([ImageColor.getrgb(name.strip())[:3] for name in names.split(",")]) / 255
+    except ValueError as error:
+        raise InputError(
+            f"--option palette={names} is not valid; give {_LEARNT}, {_SCENE}, or colours such "
+            "as black,#b0562c,ivory."
+        ) from error

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from torch import Tensor, nn
@@ -76,6 +76,11 @@ class Method(nn.Module):
     def displacement(self) -> Tensor | None:
         """``(V, 3)`` metres by which the method moves the vertices, if it does."""
         return None
+
+    def start_from(self, earlier: Self) -> None:
+        """Begin where a finished run with the same options ended. Gradients are off."""
+        for mine, theirs in zip(self.parameters(), earlier.parameters(), strict=True):
+            mine.copy_(theirs)
 
     def parameter_groups(self) -> Iterable[dict[str, Any]]:
         """Adam's groups, each with its learning rate."""

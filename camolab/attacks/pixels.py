@@ -4,13 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from scipy.cluster.vq import kmeans
 from torch import Tensor, nn
 
 from camolab.attacks.method import Method
 from camolab.images import read_image
 from camolab.renderer import Canvas
+from camolab.scenarios import ViewSet
 
 _RENDER_SIDE = 224
+_BACKDROPS = 16
 
 
 class PixelMethod(Method):
@@ -42,6 +45,13 @@ def picture_or(path: str, default: Callable[[], np.ndarray]) -> np.ndarray:
 def lay_out(canvas: Canvas, picture: np.ndarray, size: float) -> Tensor:
     """``(C, H, W)``: a picture ``size`` metres high, repeated upright over every panel."""
     return torch.from_numpy(canvas.decal(picture, size=size)).permute(2, 0, 1).contiguous()
+
+
+def scene_colours(views: ViewSet, count: int, random: np.random.Generator) -> np.ndarray:
+    """``(at most count, 3)``: the k-means colours of the first backdrops."""
+    shots = views.stream(range(min(_BACKDROPS, len(views))))
+    samples = torch.cat([shot.view.backdrop[:, ::16, ::16].flatten(1).T for shot in shots])
+    return kmeans((samples.cpu() / 255).numpy(), count, iter=3, seed=random)[0]
 
 
 def differences(images: Tensor) -> Tensor:

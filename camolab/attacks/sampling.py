@@ -1,5 +1,7 @@
 """Choosing which training views a step uses."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -15,6 +17,7 @@ class HardViews(nn.Module):
     """Draws views more often while the victim still sees the vehicle in them.
 
     The views of one batch show the vehicle at about one size, so their crops waste few pixels.
+    It stays on the CPU.
     """
 
     def __init__(self, views: ViewSet) -> None:
@@ -24,10 +27,10 @@ class HardViews(nn.Module):
         distance, pitch, yaw = np.transpose([views.pose(index) for index in range(len(views))])
         around = np.radians(yaw)
         places = np.stack([distance / 4, pitch / 8, 2 * np.cos(around), 2 * np.sin(around)], 1)
-        self._places = torch.tensor(places, dtype=torch.float32, device=views.device)
+        self._places = torch.tensor(places, dtype=torch.float32)
 
     def draw(self, count: int, random: np.random.Generator) -> list[int]:
-        weights = self.belief.double().cpu().numpy() + _EASY
+        weights = self.belief.double().numpy() + _EASY
         first = random.choice(len(weights), p=weights / weights.sum())
         gaps = ((self._sizes - self._sizes[first]) ** 2).sum(1) / (2 * _SIZE_SPREAD**2)
         # Gumbel noise on log-weights samples without replacement.
@@ -35,7 +38,7 @@ class HardViews(nn.Module):
         keys[first] = np.inf
         return np.resize(np.argsort(-keys), count).tolist()
 
-    def update(self, indices: list[int], belief: Tensor) -> None:
+    def update(self, indices: Sequence[int], belief: Tensor) -> None:
         """A view's result also speaks, more faintly, for the poses near it."""
         for index, value in zip(indices, belief, strict=True):
             rates = 0.25 * (-(self._places - self._places[index]).square().sum(1)).exp()

@@ -1,6 +1,6 @@
 """One optimisation step's views, and the ways to show them to the victims."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,9 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from camolab.attacks.gradients import SmoothBackward, set_gradient_lengths
+from camolab.devices import computing_in
 from camolab.renderer import Mipmap
 from camolab.scenarios import CameraJitter, Shot, ViewSet
 from camolab.scenarios.distortions import Distortion, each
+from camolab.team import ALONE, Team
 from camolab.victims import Classifier, Detector, Sighting, Victim
 from camolab.victims.base import resize
 
@@ -27,6 +29,8 @@ class Step:
     progress: share of the steps that are done, from 0 to 1.
     shortfall: how far the running naturalness score is below its floor; 0 if it is not.
     through: a distortion that the paint and the pictures must survive, if any.
+    team: the processes that share the views. Frames, sightings and odds are this one's part.
+    precision: what the victims compute in.
     odds: once the victims have looked, ``(B,)`` log-odds for the most confident one.
     queries: how many pictures victims have been shown in this step.
     """
@@ -38,17 +42,24 @@ class Step:
     size: int
     progress: float
     random: np.random.Generator
-    shortfall: Tensor | float = 0.0
+    shortfall: float = 0.0
     through: Distortion | None = None
+    team: Team = ALONE
+    precision: str = "fp32"
     odds: Tensor | None = field(default=None, init=False)
     queries: int = field(default=0, init=False)
     shots: list[Shot] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        self.part = self.team.part(len(self.indices))
+        # Each view has its own generator, so its transforms are the same in any team.
+        self.view_randoms = self.random.spawn(len(self.indices))[self.part.rows]
 
     def render(self, texture: Tensor | None, displacement: Tensor | None = None) -> Tensor:
         """``(B, 3, H, W)`` frames of the vehicle in this paint, its vertices moved if given."""
         self.shots = [
             self.views[index] if displacement is None else self.views.shoot(index, displacement)
-            for index in self.indices
+            for index in self.indices[self.part.rows]
         ]
         if texture is not None and self.through is not None:
             texture = self.through.paint(texture[None], self.random)[0]
@@ -64,13 +75,15 @@ class Step:
         """Frames as a victim is shown them, through the camera transforms, and their boxes."""
         boxes = torch.stack([shot.view.box for shot in self.shots])
         if isinstance(victim, Detector) and victim.takes_crops:
-            frames, boxes = self.jitter.crop(frames, boxes, self.random, limit=self.size)
+            frames, boxes = self.jitter.crop(
+                frames, self.part.whole(boxes), self.random, limit=self.size, rows=self.part.rows
+            )
         elif not isinstance(victim, Classifier):
             side = round(self.size * 2 ** (-self.random.random() * self.jitter.scale))
             frames, boxes = resize(frames, (side, side)), boxes * (side / frames.shape[3])
         if self.through is not None:
-            frames = each(self.through.frame, frames, self.random)
-        return self.jitter.develop(frames, self.random), boxes
+            frames = each(self.through.frame, frames, self.view_randoms)
+        return each(self.jitter.develop, frames, self.view_randoms), boxes
 
     def show(self, frames: Tensor, victim: Victim) -> list[Sighting]:
         """What one victim makes of each frame, with exact gradients."""
@@ -80,8 +93,15 @@ class Step:
         """The same from every victim."""
         return [sighting for victim in self.victims for sighting in self.show(frames, victim)]
 
-    def attack_loss(self, frames: Tensor) -> Tensor:
-        """A soft hinge on each victim's log-odds of the vehicle, averaged over views and victims.
+    def beliefs(self) -> Tensor:
+        """``odds`` as probabilities, for the whole batch."""
+        assert self.odds is not None
+        return self.part.whole(self.odds.sigmoid())
+
+    def attack_loss(
+        self, frames: Tensor, goal: Callable[[Sighting], Tensor] = lambda seen: seen.odds
+    ) -> Tensor:
+        """A soft hinge on each victim's ``goal`` log-odds, averaged over views and victims.
 
         Its gradient is steadied (see :mod:`~camolab.attacks.gradients`): each view's has the
         length of the hinge's slope there, whatever the victim.
@@ -90,13 +110,16 @@ class Step:
         for victim in self.victims:
             images, boxes = self.photograph(frames, victim)
             with SmoothBackward():
-                rows.append(torch.stack([s.odds for s in self._observe(victim, images, boxes)]))
-            set_gradient_lengths(images, (rows[-1].detach() + _MARGIN).sigmoid())
+                rows.append(torch.stack(list(map(goal, self._observe(victim, images, boxes)))))
+            set_gradient_lengths(
+                images, (rows[-1].detach() + _MARGIN).sigmoid() * (self.part.total / len(images))
+            )
         return F.softplus(torch.stack(rows) + _MARGIN).mean()
 
     def _observe(self, victim: Victim, images: Tensor, boxes: Tensor) -> list[Sighting]:
-        sightings = victim.observe(images, boxes)
+        with computing_in(self.precision, images.device):
+            sightings = victim.observe(images, boxes)
         odds = torch.stack([sighting.odds for sighting in sightings]).detach()
         self.odds = odds if self.odds is None else torch.maximum(self.odds, odds)
-        self.queries += len(images)
+        self.queries += self.part.total
         return sightings

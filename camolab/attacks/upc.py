@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from kornia.geometry.transform import get_perspective_transform, warp_perspective
 from torch import Tensor, nn
 from torchvision.models.detection.rpn import RegionProposalNetwork, concat_box_prediction_layers
 
 from camolab.attacks.method import Method, Task
 from camolab.attacks.pixels import PixelMethod, differences, lay_out, picture_or
 from camolab.attacks.step import Step
+from camolab.devices import constant
 from camolab.errors import check_range
 from camolab.scenarios.artwork import cartoon
+from camolab.scenarios.optics import warp
 from camolab.victims import Sighting, Victim
 
 _PAPER_ANCHORS, _PAPER_CELLS, _PAPER_VALUES = 38 * 38 * 9, 38 * 38, 600 * 600 * 3 * 2
@@ -76,13 +77,10 @@ class UPC(PixelMethod):
     def render(self, step: Step, texture: Tensor) -> Tensor:
         """Move the sheet's corners, by shares of the picture's size, as a wrap stretches."""
         height, width = self.canvas.shape
-        corners = texture.new_tensor([[[0, 0], [width, 0], [width, height], [0, height]]])
+        corners = np.array([[0, 0], [width, 0], [width, height], [0, height]])
         reach = self.options.deformation * self.options.size / self.canvas.texel_size
-        moved = corners + texture.new_tensor(step.random.normal(0, reach, (4, 2)))
-        warp = get_perspective_transform(corners, moved)
-        return step.render(
-            warp_perspective(texture[None], warp, (height, width), padding_mode="border")[0]
-        )
+        moved = corners + step.random.normal(0, reach, (4, 2))
+        return step.render(warp(texture[None], corners, moved, (height, width))[0])
 
     def loss(self, step: Step, texture: Tensor, frames: Tensor) -> Tensor:
         losses = []
@@ -120,13 +118,13 @@ def propose(step: Step, frames: Tensor, victim: Victim) -> tuple[list[Proposals]
         for handle in handles:
             handle.remove()
     logits, deltas = concat_box_prediction_layers(*seen["head"])
-    boxes = network.box_coder.decode(deltas, seen["anchors"]) / deltas.new_tensor(seen["size"] * 2)
+    boxes = network.box_coder.decode(deltas, seen["anchors"]) / constant(seen["size"] * 2, deltas)
     rows = (
         logits.sigmoid().view(len(frames), -1),
         boxes.view(len(frames), -1, 4),
         deltas.view(len(frames), -1, 4),
     )
-    return list(map(Proposals, *(row.to(frames.device) for row in rows))), sightings
+    return list(map(Proposals, *(row.to(frames) for row in rows))), sightings
 
 
 def proposal_loss(proposals: Proposals) -> Tensor:

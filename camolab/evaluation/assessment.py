@@ -1,6 +1,6 @@
 """Judging a paint beside clean and random paint, on the same unseen views."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from camolab.devices import full_precision
 from camolab.errors import InputError
 from camolab.evaluation.controls import plain_paint, random_paint
 from camolab.evaluation.memo import Memo
 from camolab.evaluation.painters import open_painter
-from camolab.evaluation.verdicts import examine, summarise
+from camolab.evaluation.verdicts import Verdict, examine, summarise
 from camolab.images import check_images, quantise, to_picture
+from camolab.journal import Journal
 from camolab.naturalness import DPA, Judges
 from camolab.scenarios import Split, ViewSet
 from camolab.victims import Victim
@@ -59,6 +59,7 @@ def assess(
     displacement: Tensor | None = None,
     renderer: str = "camolab",
     memo: Memo | None = None,
+    journal: Journal | None = None,
     progress: bool = False,
 ) -> Assessment:
     """Judge 8-bit pictures of an 8-bit texture, in fp32.
@@ -69,6 +70,7 @@ def assess(
         displacement: ``(V, 3)`` metres by which the result moves the vertices.
         renderer: ``camolab`` or ``mitsuba``.
         memo: share one between calls, and the controls' pictures are judged only once.
+        journal: to keep each view's verdicts, or to share the views between processes.
     """
     if views.split is not Split.TEST:
         raise InputError("Results must be judged on unseen views; give Split.TEST.")
@@ -82,49 +84,54 @@ def assess(
     controls = [open_painter(views, paint, renderer=renderer) for paint in (clean, *mosaics)]
     result = open_painter(views, texture, displacement, renderer=renderer)
 
-    def trials() -> Iterator[Trial]:
-        for index, shot in enumerate(views):
+    def trials(indices: Sequence[int]) -> Iterator[Trial]:
+        for index, shot in zip(indices, views.stream(indices), strict=True):
             painters = controls[0], controls[1 + index % len(mosaics)], result
             images, boxes = zip(*(painter(index, shot) for painter in painters), strict=True)
             yield Trial(shot.describe(), torch.stack(images), torch.stack(boxes))
 
     rendering = views.rendering if renderer == "camolab" else renderer
-    return assess_pictures(
-        trials(), len(views), victims, judges, rendering, memo=memo, progress=progress
-    )
+    journal = journal or Journal(progress=progress)
+    return assess_pictures(trials, len(views), victims, judges, rendering, journal, memo=memo)
 
 
+@torch.no_grad()
+@full_precision()
 def assess_pictures(
-    trials: Iterable[Trial],
+    trials: Callable[[Sequence[int]], Iterable[Trial]],
     count: int,
     victims: Sequence[Victim],
     judges: Judges,
     rendering: str,
+    journal: Journal,
     *,
     memo: Memo | None = None,
-    progress: bool = False,
 ) -> Assessment:
     """The same for pictures from anywhere. ``rendering`` says what drew them."""
-    memo = memo or Memo()
-    verdicts, scores, records, examples = [], [], [], []
-    with torch.no_grad(), full_precision():
-        for index, trial in enumerate(
-            tqdm(trials, "judging", count, unit="view", disable=not progress)
-        ):
+    answers, shown = (memo or Memo()).answers, {}
+
+    def judge(indices: Sequence[int]) -> Iterator[tuple]:
+        for index, trial in zip(indices, trials(indices), strict=True):
             images, boxes = quantise(trial.images), trial.boxes
-            verdicts.append([memo.answers(victim, examine, images, boxes) for victim in victims])
-            scores.append(
-                [memo.answers(j, _rate, images, boxes) for j in (judges.in_loop, judges.held_out)]
-            )
-            answers = [dict(zip(PAINTS, map(asdict, row), strict=True)) for row in verdicts[-1]]
-            records.append(trial.about | {"victims": answers})
             if index < _EXAMPLES:
-                examples.append(to_picture(images))
+                shown[index] = to_picture(images)
+            models = [(victim, examine) for victim in victims]
+            *seen, in_loop, held_out = answers(
+                [*models, (judges.in_loop, _rate), (judges.held_out, _rate)], images, boxes
+            )
+            found = [dict(zip(PAINTS, map(asdict, row), strict=True)) for row in seen]
+            yield trial.about | {"victims": found}, (in_loop, held_out)
+
+    records, scores = zip(*journal.results("judging", count, judge, "view"), strict=True)
+    first = range(min(count, _EXAMPLES))
+    missing = [index for index in first if index not in shown]
+    shown |= zip(missing, (to_picture(trial.images) for trial in trials(missing)), strict=True)
+    examples = [shown[index] for index in first]
 
     by_victim: list[dict[str, Any]] = [
         {"name": victim.name, "sha256": victim.fingerprint()}
         | {
-            paint: summarise(victim, [view[v][p] for view in verdicts])
+            paint: summarise(victim, [Verdict(**view["victims"][v][paint]) for view in records])
             | {
                 "naturalness": fmean(view[0][p] for view in scores),
                 "naturalness_held_out": fmean(view[1][p] for view in scores),
@@ -146,7 +153,7 @@ def assess_pictures(
         **{paint: by_victim[0][paint] for paint in PAINTS},
         "victims": by_victim,
     }
-    return Assessment(metrics, records, examples)
+    return Assessment(metrics, list(records), examples)
 
 
 def _rate(judge: DPA, images: Tensor, boxes: Tensor) -> list[float]:

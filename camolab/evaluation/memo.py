@@ -1,12 +1,14 @@
 """Remembering what a model made of a picture."""
 
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from torch import Tensor
 
 from camolab.images import to_picture
+
+Ask = Callable[[Any, Tensor, Tensor], list]
 
 
 class Memo:
@@ -16,20 +18,16 @@ class Memo:
         self._answers: dict[tuple[Hashable, bytes], Any] = {}
 
     def answers(
-        self,
-        model: Hashable,
-        ask: Callable[[Any, Tensor, Tensor], list],
-        images: Tensor,
-        boxes: Tensor,
-    ) -> list:
-        """``ask(model, images, boxes)``, with only the new pictures really asked."""
-        keys = [
-            (model, hashlib.sha256(picture.tobytes() + box.tobytes()).digest())
+        self, models: Sequence[tuple[Hashable, Ask]], images: Tensor, boxes: Tensor
+    ) -> list[list]:
+        """Each ``ask(model, images, boxes)``, with only the new pictures really asked."""
+        digests = [
+            hashlib.sha256(picture.tobytes() + box.tobytes()).digest()
             for picture, box in zip(to_picture(images), boxes.cpu().numpy(), strict=True)
         ]
-        new = [index for index, key in enumerate(keys) if key not in self._answers]
-        if new:
-            self._answers |= zip(
-                [keys[i] for i in new], ask(model, images[new], boxes[new]), strict=True
-            )
-        return [self._answers[key] for key in keys]
+        for model, ask in models:
+            new = [i for i, digest in enumerate(digests) if (model, digest) not in self._answers]
+            if new:
+                keys = [(model, digests[i]) for i in new]
+                self._answers |= zip(keys, ask(model, images[new], boxes[new]), strict=True)
+        return [[self._answers[model, digest] for digest in digests] for model, _ in models]

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from camolab.errors import InputError
 from camolab.images import to_picture
 from camolab.renderer import Camera, Material, Mesh, Vehicle
 from camolab.renderer.export import TO_Y_UP, painted_mesh
@@ -30,10 +29,8 @@ class PathTracer:
     """
 
     def __init__(self, vehicle: Vehicle, texture: Tensor | None) -> None:
-        try:
-            import mitsuba
-        except ImportError as error:
-            raise InputError("Mitsuba is missing; install camolab's [mitsuba] extra.") from error
+        import mitsuba
+
         mitsuba.set_variant("scalar_rgb")
         mitsuba.set_log_level(mitsuba.LogLevel.Error)
         self._mi, self._vertices = mitsuba, vehicle.mesh.vertices

@@ -1,12 +1,11 @@
 """The destruction rate of a camouflage: fooled views that a change gives back to a victim."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from camolab.devices import full_precision
 from camolab.errors import InputError
@@ -14,6 +13,7 @@ from camolab.evaluation.destruction import Rate
 from camolab.evaluation.painters import Painter, open_painter
 from camolab.evaluation.verdicts import examine
 from camolab.images import quantise
+from camolab.journal import Journal
 from camolab.scenarios import Shot, ViewSet
 from camolab.scenarios.distortions import Distortion
 from camolab.victims import Victim
@@ -45,29 +45,36 @@ def distorted(
 @torch.no_grad()
 @full_precision()
 def camouflage_destruction(
-    count: int,
-    shoot: Callable[[int], Shot],
+    views: ViewSet,
     before: Painter,
     afters: Mapping[str, Painter],
     victims: Sequence[Victim],
-    *,
-    progress: bool = False,
+    journal: Journal,
+    title: str,
 ) -> list[dict[str, Any]]:
-    """A row for each victim and each of ``afters``, over the views that ``shoot`` numbers.
+    """A row for each victim and each of ``afters``.
 
     A view is eligible if the victim sees the clean vehicle in it, and not the painted one.
     ``seen_before`` and ``seen_after`` are the shares of all views that show the painted one.
     """
+
+    def judge(indices: Sequence[int]) -> Iterator[list[list[bool]]]:
+        for index, shot in zip(indices, views.stream(indices), strict=True):
+            pictures = [(shot.view.shade(), shot.view.box)]
+            pictures += [painter(index, shot) for painter in (before, *afters.values())]
+            yield [
+                [
+                    examine(victim, quantise(image)[None], box[None])[0].seen
+                    for image, box in pictures
+                ]
+                for victim in victims
+            ]
+
+    count = len(views)
     rates = [[Rate() for _ in afters] for _ in victims]
     seen = np.zeros((len(victims), 1 + len(afters)))
-    for index in tqdm(range(count), "judging", unit="view", disable=not progress):
-        shot = shoot(index)
-        pictures = [(shot.view.shade(), shot.view.box)]
-        pictures += [painter(index, shot) for painter in (before, *afters.values())]
-        for number, victim in enumerate(victims):
-            clean, painted, *after = (
-                examine(victim, quantise(image)[None], box[None])[0].seen for image, box in pictures
-            )
+    for verdicts in journal.results(title, count, judge, "view"):
+        for number, (clean, painted, *after) in enumerate(verdicts):
             seen[number] += [painted, *after]
             if clean and not painted:
                 for rate, is_back in zip(rates[number], after, strict=True):

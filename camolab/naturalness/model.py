@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from camolab.devices import constant
 from camolab.naturalness.backbones import INPUT_SIZE, Backbone
 
 LEVELS = 5
@@ -37,7 +38,7 @@ class Rating:
     @property
     def score(self) -> Tensor:
         """``(B,)`` from 1 (very unnatural) to 5 (very natural)."""
-        return self.distribution @ torch.arange(1, LEVELS + 1).to(self.distribution)
+        return self.distribution @ constant(range(1, LEVELS + 1), self.distribution)
 
     def attention(self) -> Tensor:
         """``(B, h, w)`` maps scaled to a peak of 1. The rating must have been made with gradients.
@@ -92,7 +93,7 @@ class Head(nn.Module):
         maps = self.mix(self.standardise(features))
         pooled = maps.mean((2, 3))
         if self.prototypes is None:
-            gaps = (LEVELS - 1) * self.embed(pooled).sigmoid() - torch.arange(LEVELS).to(pooled)
+            gaps = (LEVELS - 1) * self.embed(pooled).sigmoid() - constant(range(LEVELS), pooled)
             return Rating((1 - gaps.abs()).relu(), maps, pooled, None)
         cosines = F.normalize(self.embed(pooled)) @ F.normalize(self.prototypes).T
         return Rating(cosines.softmax(1), maps, pooled, cosines)

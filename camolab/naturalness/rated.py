@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from camolab.errors import InputError, check_range, first_line
+from camolab.arrays import read_array
+from camolab.errors import InputError, check_range
 from camolab.images import IMAGE_SUFFIXES, read_image
 from camolab.naturalness.backbones import INPUT_SIZE
 from camolab.naturalness.losses import Examples
@@ -106,12 +107,7 @@ def to_examples(images: Sequence[RatedImage], inputs: Tensor) -> Examples:
 def _read_map(path: Path) -> np.ndarray:
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return read_image(path).mean(2, np.float32)
-    try:
-        heat = np.array(np.load(path, mmap_mode="r", allow_pickle=False), np.float32).squeeze()
-        if heat.ndim != 2 or not np.isfinite(heat).all():
-            raise ValueError("it is not a finite two-dimensional array")
-    except (OSError, ValueError, TypeError, EOFError) as error:
-        raise InputError(
-            f"Cannot read the map {path} ({first_line(error)}); restore it."
-        ) from error
+    heat = np.array(read_array(path), np.float32).squeeze()
+    if heat.ndim != 2 or not np.isfinite(heat).all():
+        raise InputError(f"The map {path} is not a finite two-dimensional array; restore it.")
     return heat.clip(0)

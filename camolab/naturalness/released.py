@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 
+from camolab.arrays import check_unpacked_size
 from camolab.errors import InputError, first_line
 from camolab.naturalness.backbones import blank_encoder
 from camolab.naturalness.model import DPA, Head
@@ -16,6 +17,7 @@ def read_released(path: Path) -> DPA:
     backbone.released_input = True
     head = Head(backbone.channels, width=0, embedding=1000)
     try:
+        check_unpacked_size(path)
         stored = torch.load(path, map_location="cpu", weights_only=True)
         state = {k.removeprefix("module."): v for k, v in stored.get("state_dict", stored).items()}
         sources = {

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,8 @@ from camolab.errors import InputError
 from camolab.naturalness.agreement import correlations
 from camolab.naturalness.backbones import Backbone
 from camolab.naturalness.losses import Examples, dpa_loss
+from camolab.naturalness.shared_norm import SharedBatchNorm
+from camolab.team import ALONE, Part, Team
 
 _STEADINESS = 30.0
 
@@ -65,10 +67,12 @@ class Trainer(nn.Module):
     """Attributes:
     network: from ``Examples.inputs`` to a rating.
     best: its copy from the epoch with the highest validation SROCC, or else the last.
+    team: the processes that share each batch.
     """
 
-    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
+    def __init__(self, network: nn.Module, recipe: Recipe, team: Team = ALONE) -> None:
         super().__init__()
+        self.team = team
         self.network, self.best, self.recipe = network, copy.deepcopy(network), recipe
         self.device = next(network.parameters()).device
         self.optimiser = torch.optim.AdamW(
@@ -85,7 +89,7 @@ class Trainer(nn.Module):
         progress: bool = False,
     ) -> None:
         """With a checkpoint, each epoch is saved, and an earlier call's are not done again."""
-        if checkpoint is not None and checkpoint.exists():
+        if checkpoint is not None and self.team.lead(checkpoint.exists):
             self.history = restore_state(checkpoint, self, self.optimiser)
         epochs, steps = self.recipe.epochs, math.ceil(len(train) / self.recipe.batch)
         done = len(self.history) * steps
@@ -96,25 +100,35 @@ class Trainer(nn.Module):
                 with seeded(int(random.integers(2**31))):
                     for index, rows in enumerate(order.tensor_split(steps)):
                         share = (epoch + (index + 0.5) / steps) / epochs
-                        losses.append(self.step(train.batch(rows, self.device), share))
+                        part = self.team.part(len(rows))
+                        batch = train.batch(rows[part.rows], self.device)
+                        losses.append(self.step(batch, share, part))
                         bar.update()
                 self._close_epoch(torch.stack(losses).mean().item(), valid)
-                if checkpoint is not None:
+                if checkpoint is not None and self.team.leads:
                     save_state(checkpoint, self, self.optimiser, self.history)
 
-    def step(self, batch: Examples, share: float = 0.5) -> Tensor:
-        """One update, ``share`` of the way through training."""
-        recipe, rating = self.recipe, self.network.train()(batch.inputs)
-        loss = dpa_loss(rating, batch, ablation=recipe.ablation, released=recipe.released)
-        if batch.twins is not None:
-            loss = loss + _STEADINESS * F.mse_loss(self.network(batch.twins).score, rating.score)
+    def step(self, batch: Examples, share: float = 0.5, part: Part | None = None) -> Tensor:
+        """One update, ``share`` of the way through training, on this process's part of a batch."""
+        recipe, part = self.recipe, part or ALONE.part(len(batch))
+        with SharedBatchNorm(part) if part.team.size > 1 else nullcontext():
+            rating = self.network.train()(batch.inputs)
+            loss = dpa_loss(rating, batch, ablation=recipe.ablation, released=recipe.released)
+            if batch.twins is not None:
+                twins = self.network(batch.twins).score
+                loss = loss + _STEADINESS * F.mse_loss(twins, rating.score)
         if recipe.anneal:
             height = min(share / 0.2, (1 + math.cos(math.pi * share)) / 2)
             self.optimiser.param_groups[0]["lr"] = recipe.learning_rate * height
         self.optimiser.zero_grad()
+        loss = loss * part.weight
         loss.backward()
+        gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
+        loss, *sums = part.team.sum([loss.detach(), *gradients])
+        for gradient, total in zip(gradients, sums, strict=True):
+            gradient.copy_(total)
         self.optimiser.step()
-        return loss.detach()
+        return loss
 
     @property
     def best_epoch(self) -> int:

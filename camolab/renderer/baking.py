@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from camolab.errors import InputError, first_line
+from camolab.arrays import read_array
+from camolab.errors import InputError
 from camolab.renderer.colour import to_srgb
 from camolab.renderer.layout import Canvas
 from camolab.renderer.mipmap import Mipmap
@@ -44,13 +45,8 @@ def read_face_cubes(path: Path, vehicle: Vehicle) -> Tensor:
     Values within [0, 1] are colours. Any value outside marks the optimiser's own variable,
     whose colour is (tanh + 1) / 2.
     """
-    try:
-        cubes = np.load(path, mmap_mode="r", allow_pickle=False)
-        cubes = cubes[0] if cubes.ndim == 6 and len(cubes) == 1 else cubes
-    except (OSError, ValueError, EOFError, AttributeError) as error:
-        raise InputError(
-            f"{path} is not a plain array ({first_line(error)}); save it with numpy.save."
-        ) from error
+    cubes = read_array(path)
+    cubes = cubes[0] if cubes.ndim == 6 and len(cubes) == 1 else cubes
     count, size = len(vehicle.mesh.faces), cubes.shape[1] if cubes.ndim == 5 else 0
     if cubes.shape != (count, size, size, size, 3) or not size or cubes.dtype.kind != "f":
         raise InputError(
@@ -73,8 +69,7 @@ def read_face_cubes(path: Path, vehicle: Vehicle) -> Tensor:
 
 
 def _colours(vehicle: Vehicle, faces: Tensor, weights: Tensor, paint: Mipmap | None) -> Tensor:
-    surface = vehicle.surface(torch.device("cpu"))
-    points = surface.interpolate(faces, weights, weights.new_zeros(2, *weights.shape))
+    points = vehicle.surface.interpolate(faces, weights, weights.new_zeros(2, *weights.shape))
     if paint is None:
         return to_srgb(points.colour)
     painted = paint.sample(points.paint_uv, points.paint_footprint)

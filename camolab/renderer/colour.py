@@ -37,7 +37,7 @@ class _Curve(torch.autograd.Function):
         curve.add_(below, alpha=toe)
         if values.requires_grad:
             slope.mul_(power * 1.055 if encode else power / 1.055)
-            ctx.save_for_backward(slope.lerp_(values.new_tensor(toe), below.sign_().neg_()))
+            ctx.save_for_backward(slope.lerp_(values.new_full((), toe), below.sign_().neg_()))
         return curve
 
     @staticmethod

@@ -37,8 +37,8 @@ class _FlowingView(View):
 
 def deform(vehicle: Vehicle, displacement: Tensor) -> Vehicle:
     """The vehicle with its vertices moved by ``(V, 3)`` metres, and its normals turned to match."""
-    mesh, device = vehicle.mesh, displacement.device
-    faces = torch.from_numpy(mesh.faces).to(device)
+    mesh, displacement = vehicle.mesh, displacement.cpu()
+    faces = torch.from_numpy(mesh.faces)
     corners, rest = (
         displacement.new_tensor(mesh.corners),
         displacement.new_tensor(mesh.area_vectors),
@@ -57,11 +57,11 @@ def deform(vehicle: Vehicle, displacement: Tensor) -> Vehicle:
     turn = at_corners(sums[:, :3] / (sums[:, 3:] + 1e-12))
     moved = replace(
         mesh,
-        vertices=mesh.vertices + displacement.detach().cpu().numpy(),
-        normals=unit(mesh.normals + turn.detach().cpu().numpy()),
+        vertices=mesh.vertices + displacement.detach().numpy(),
+        normals=unit(mesh.normals + turn.detach().numpy()),
     )
-    surface = vehicle.surface(device).shifted(offsets, turn, tilt[:, None].expand(-1, 3, -1))
-    return vehicle.reshaped(moved, surface, device)
+    surface = vehicle.surface.shifted(offsets, turn, tilt[:, None].expand(-1, 3, -1))
+    return vehicle.reshaped(moved, surface)
 
 
 def capture_deformed(
@@ -74,16 +74,11 @@ def capture_deformed(
     ground_shadow: bool = True,
 ) -> View:
     view, fragments, positions = capture_with_points(
-        deform(vehicle, displacement),
-        camera,
-        light,
-        backdrop,
-        device=displacement.device,
-        ground_shadow=ground_shadow,
+        deform(vehicle, displacement), camera, light, backdrop, ground_shadow=ground_shadow
     )
     if not positions.requires_grad:
         return view
-    pixels = torch.from_numpy(fragments.pixels).to(positions.device)
+    pixels = torch.from_numpy(fragments.pixels)
     matrix = positions.new_tensor(camera.matrix)
     projected = matrix[:, :3] @ positions + matrix[:, 3:]
     places = projected[:2] / projected[2]

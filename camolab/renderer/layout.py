@@ -79,9 +79,13 @@ class Canvas:
         """In metres."""
         return self.layout.size[0] / self.mask.shape[1]
 
+    def to(self, device: torch.device | str) -> "Canvas":
+        tables = self.mask, self.nearest, self.positions, self.faces
+        return Canvas(self.layout, *(table.to(device) for table in tables))
+
     def weights(self) -> Tensor:
         """``(H, W, 3)`` barycentric weights of each texel within its face."""
-        corners = torch.from_numpy(self.layout.mesh.corners)[self.faces]
+        corners = torch.from_numpy(self.layout.mesh.corners).to(self.positions)[self.faces]
         a, b, c = (corners - self.positions.permute(1, 2, 0)[..., None, :]).unbind(2)
         areas = torch.stack([b.cross(c, -1), c.cross(a, -1), a.cross(b, -1)], 2).norm(dim=3) + 1e-12
         return areas / areas.sum(2, keepdim=True)
@@ -110,7 +114,7 @@ class Canvas:
             columns = np.arange(left, right + 1) - (left + right - turned.shape[1]) // 2
             repeated = turned.take(rows, 0, mode="wrap").take(columns, 1, mode="wrap")
             sheet[top : bottom + 1, left : right + 1] = repeated
-        return sheet.reshape(-1, sheet.shape[2])[self.nearest.numpy()].reshape(sheet.shape)
+        return sheet.reshape(-1, sheet.shape[2])[self.nearest.cpu().numpy()].reshape(sheet.shape)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,13 +8,16 @@ import torch
 
 from camolab.errors import InputError, first_line
 from camolab.images import as_srgb
+from camolab.renderer.assets import find_asset
 from camolab.renderer.colour import to_linear
-from camolab.renderer.mesh import Material, Mesh
+from camolab.renderer.face_counts import count_faces, read_gltf_header
+from camolab.renderer.mesh import Material, Mesh, check_face_count
 from camolab.renderer.obj import read_obj
 
 MESH_SUFFIXES = (".obj", ".glb", ".gltf", ".ply", ".stl")
 _GLTF_SUFFIXES = (".glb", ".gltf")
-_COMPRESSION = (b"KHR_draco_mesh_compression", b"EXT_meshopt_compression")
+_COMPRESSION = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
+MAX_MESH_BYTES = 10**9
 
 
 def load_mesh(path: Path) -> Mesh:
@@ -35,6 +38,9 @@ def load_mesh(path: Path) -> Mesh:
     if path.suffix.lower() not in MESH_SUFFIXES:
         raise InputError(f"{path} is not a mesh; export it as {', '.join(MESH_SUFFIXES)}.")
     try:
+        if path.stat().st_size > MAX_MESH_BYTES:
+            raise InputError(f"it is larger than the limit of {MAX_MESH_BYTES / 1e9:g} GB")
+        check_face_count(count_faces(path))
         return read_obj(path) if path.suffix.lower() == ".obj" else _read_with_trimesh(path)
     except Exception as error:  # Parsers meet a damaged file with exceptions of every kind.
         raise InputError(
@@ -42,13 +48,37 @@ def load_mesh(path: Path) -> Mesh:
         ) from error
 
 
+class _Assets:
+    """What trimesh may read. It passes over a missing texture, so the refusals are kept."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.missing: list[str] = []
+
+    def __getitem__(self, reference: str) -> bytes:
+        path = find_asset(self.folder, reference)
+        if path is None:
+            self.missing.append(reference)
+            self.check()
+        assert path is not None
+        return path.read_bytes()
+
+    get = __getitem__
+
+    def check(self) -> None:
+        for reference in self.missing:
+            raise InputError(f"its file {reference} is not in {self.folder}")
+
+
 def _read_with_trimesh(path: Path) -> Mesh:
     import trimesh
 
     is_gltf = path.suffix.lower() in _GLTF_SUFFIXES
-    if is_gltf and any(name in path.read_bytes() for name in _COMPRESSION):
+    if is_gltf and _COMPRESSION & set(read_gltf_header(path).get("extensionsUsed", ())):
         raise InputError("it uses Draco or meshopt compression, which must be turned off")
-    scene = trimesh.load_scene(path, process=False)
+    assets = _Assets(path.parent)
+    scene = trimesh.load_scene(path, resolver=assets, process=False)  # type: ignore[arg-type]
+    assets.check()
     parts: dict[str, list[np.ndarray]] = {
         name: [] for name in ("corners", "normals", "uv", "tints", "material_ids")
     }

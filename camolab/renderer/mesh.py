@@ -82,12 +82,12 @@ class Mesh:
         Corner normals that are absent or zero are smoothed across edges of less than 35°.
         """
         count = len(faces)
-        if not 0 < count <= MAX_FACES:
-            raise InputError(f"it has {count:,} faces, and camolab takes 1 to {MAX_FACES:,}")
-        used, faces = np.unique(faces, return_inverse=True)
-        points = np.asarray(vertices, np.float32)[used] + np.float32(0)  # -0.0 welds with 0.0
-        if not np.isfinite(points).all():
-            raise InputError("it has vertices that are not finite numbers")
+        if not count:
+            raise InputError("it has no faces")
+        check_face_count(count)
+        vertices = np.asarray(vertices, np.float32)
+        used, faces = np.unique(_without_strays(vertices[faces], faces), return_inverse=True)
+        points = vertices[used] + np.float32(0)  # -0.0 welds with 0.0
         _, first, welded = np.unique(
             np.ascontiguousarray(points).view("V12").ravel(), return_index=True, return_inverse=True
         )
@@ -127,9 +127,26 @@ class Mesh:
         return any(material.name == PAINT_MATERIAL for material in self.materials)
 
 
+def check_face_count(count: int) -> None:
+    if count > MAX_FACES:
+        raise InputError(f"it has {count:,} faces, over the limit of {MAX_FACES:,}; decimate it")
+
+
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Vectors scaled to length 1 along the last axis; zero stays zero."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+
+
+def _without_strays(corners: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """A face with no area is never seen, so it must not decide the vehicle's size."""
+    if not np.isfinite(corners).all():
+        raise InputError("it has vertices that are not finite numbers")
+    is_solid = _area_vectors(corners.astype(np.float64)).any(1)
+    if is_solid.all() or not is_solid.any():
+        return faces
+    solid = corners[is_solid].reshape(-1, 3)
+    is_stray = ((corners < solid.min(0)) | (corners > solid.max(0))).any((1, 2))
+    return np.where(is_stray[:, None], faces[is_solid.argmax(), 0], faces)
 
 
 def _area_vectors(corners: np.ndarray) -> np.ndarray:

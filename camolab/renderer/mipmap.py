@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from camolab.devices import constant
 from camolab.renderer.colour import to_linear
 
 _LIFT = 0.3
@@ -58,14 +59,14 @@ class Mipmap:
             uv: ``(2, N)`` in [0, 1], from the top left.
             footprint: ``(2, N)`` mean squared change of u and of v from one pixel to the next.
         """
-        levels = uv.new_tensor(self.places).T
+        levels = constant(self.places, uv).T
         last, full = len(self.places) - 1, levels[2:, :1]
         detail = (full.square() * footprint).sum(0).clamp(1, 4**last).log2() / 2
         fine = detail.floor()
         chosen = torch.cat([fine, (fine + 1).clamp_max(last)])
         corner, size = levels.gather(1, chosen.long().expand(4, -1)).split(2)
         inside = ((uv * full).repeat(1, 2) * chosen.neg().exp2()).clamp_min(0.5)
-        scale = uv.new_tensor([[2 / self.atlas.shape[2]], [2 / self.atlas.shape[1]]])
+        scale = constant([[2 / self.atlas.shape[2]], [2 / self.atlas.shape[1]]], uv)
         grid = ((corner + inside.minimum(size - 0.5)) * scale - 1).T
         return Taps(
             grid.reshape(1, 2, -1, 2).contiguous(), torch.stack([1 - detail + fine, detail - fine])
@@ -105,7 +106,7 @@ class _Pyramid(torch.autograd.Function):
         for coarse, fine in pairwise(reversed(levels)):
             doubled = torch.view_as_real(torch.complex(coarse, coarse)).flatten(2)
             _row_pairs(fine, coarse).add_(doubled[:, :, None], alpha=0.25)
-        root = torch.add(levels[0].new_tensor(_LIFT * 3**0.5), ctx.saved_tensors[0], alpha=3**0.5)
+        root = torch.add(levels[0].new_full((), _LIFT * 3**0.5), ctx.saved_tensors[0], alpha=3**0.5)
         return root.square_().mul_(levels[0]), None
 
 

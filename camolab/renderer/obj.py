@@ -6,7 +6,9 @@ refer to the order in the file, so this reader keeps it.
 
 import re
 import warnings
-from pathlib import Path, PureWindowsPath
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,15 +16,17 @@ import torch
 from camolab.errors import InputError
 from camolab.files import read_text
 from camolab.images import read_image
+from camolab.renderer.assets import find_asset
 from camolab.renderer.colour import to_linear
-from camolab.renderer.mesh import MAX_FACES, PLAIN_COLOUR, Material, Mesh
+from camolab.renderer.mesh import PLAIN_COLOUR, Material, Mesh, check_face_count
+from camolab.renderer.polygons import triangulate
 
 _MAP_OPTIONS = re.compile(r"^(-[a-z]+(\s+(on|off|-?[\d.]+)(?=\s))+\s+)+")
 
 
 def read_obj(path: Path) -> Mesh:
     rows: dict[str, list[list[str]]] = {"v": [], "vt": [], "vn": []}
-    polygons: list[str] = []
+    polygons: list[list[str]] = []
     owners: list[tuple[int, int, int, int]] = []
     names: dict[str, int] = {}
     library: dict[str, Material] = {}
@@ -31,11 +35,9 @@ def read_obj(path: Path) -> Mesh:
         if keyword in rows:
             rows[keyword].append(rest.split())
         elif keyword == "f":
-            polygons.append(rest)
+            polygons.append(rest.split())
             material = names.setdefault(current, len(names))
             owners.append((len(rows["v"]), len(rows["vt"]), len(rows["vn"]), material))
-            if len(polygons) > MAX_FACES:
-                raise InputError(f"it has more than {MAX_FACES:,} faces")
         elif keyword == "usemtl":
             current = rest
         elif keyword == "mtllib":
@@ -43,15 +45,17 @@ def read_obj(path: Path) -> Mesh:
     if not polygons:
         raise InputError("it has no faces")
 
-    corners, face_numbers = _triangulate(polygons)
-    context = np.array(owners)[face_numbers]
+    sizes = np.array([len(polygon) for polygon in polygons])
+    check_face_count(int((sizes - 2).clip(0).sum()))
+    indices, context = _indices(list(chain.from_iterable(polygons))), np.array(owners)
     # 1-based indices address tables whose row 0 stands for "absent"; negative ones count back.
-    corners = np.where(corners < 0, corners + context[:, None, :3] + 1, corners)
-    positions, uv, normals = (
-        _table(rows[keyword], width) for keyword, width in (("v", 3), ("vt", 2), ("vn", 3))
-    )
-    if corners.min() < 0 or corners[..., 0].min() < 1:
+    indices = np.where(indices < 0, indices + context[:, :3].repeat(sizes, 0) + 1, indices)
+    tables = [_table(rows[key], width) for key, width in (("v", 3), ("vt", 2), ("vn", 3))]
+    if (indices < (1, 0, 0)).any() or (indices >= list(map(len, tables))).any():
         raise InputError("a face refers to a vertex that does not exist")
+    positions, uv, normals = tables
+    triangles, face_numbers = triangulate(positions[indices[:, 0]], sizes)
+    corners = indices[triangles]
     tints = None
     if all(len(row) >= 6 for row in rows["v"]):
         colours = _table([row[3:] for row in rows["v"]], 3)
@@ -64,60 +68,33 @@ def read_obj(path: Path) -> Mesh:
         uv=uv[corners[..., 1]] * (1, -1) + (0, 1),
         normals=normals[corners[..., 2]],
         tints=tints,
-        material_ids=context[:, 3],
+        material_ids=context[face_numbers, 3],
         materials=tuple(library.get(name, _material(name, {}, path, unlisted)) for name in names),
         face_numbers=face_numbers,
     )
 
 
-def _statements(path: Path) -> list[tuple[str, str]]:
-    lines = re.sub(r"\\\n|(?<!\S)#.*", " ", read_text(path)).splitlines()
+def _statements(path: Path) -> Iterator[tuple[str, str]]:
+    lines = re.sub(r"#(?<!\S#).*", "", read_text(path)).replace("\\\n", " ").splitlines()
     parts = (line.split(None, 1) for line in lines)
-    return [(part[0].lower(), part[1].strip()) for part in parts if len(part) == 2]
+    return ((part[0].lower(), part[1].strip()) for part in parts if len(part) == 2)
 
 
 def _table(rows: list[list[str]], width: int) -> np.ndarray:
     return np.array([["0"] * width, *(row[:width] for row in rows)], float)
 
 
-def _triangulate(polygons: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Fans: ``(F, 3, 3)`` vertex, uv and normal indices, and ``(F,)`` polygon numbers."""
-    split = [polygon.split() for polygon in polygons]
-    indices = np.array(
-        [
-            int(number or 0)
-            for polygon in split
-            for corner in polygon
-            for number in (corner + "//").split("/")[:3]
-        ]
-    ).reshape(-1, 3)
-    sizes = np.array([len(polygon) for polygon in split])
-    triangles = (sizes - 2).clip(0)
-    numbers = np.repeat(np.arange(len(split)), triangles)
-    first = (np.cumsum(sizes) - sizes)[numbers]
-    step = np.arange(len(numbers)) - (np.cumsum(triangles) - triangles)[numbers]
-    return indices[np.stack([first, first + step + 1, first + step + 2], 1)], numbers
-
-
-def _find_asset(folder: Path, reference: str) -> Path | None:
-    """A file that a mesh names, in any letter case, and only from within the mesh's folder."""
-    parts = [part.casefold() for part in PureWindowsPath(reference.strip('"')).parts]
-    best, longest = None, 0.0
-    for pattern in ("*", "*/*", "*/*/*"):
-        for file in sorted(folder.glob(pattern)):
-            own = [part.casefold() for part in file.relative_to(folder).parts]
-            if own[-1:] == parts[-1:] and file.resolve().is_relative_to(folder.resolve()):
-                shared = len(own) if own == parts[-len(own) :] else 0.5
-                best, longest = (file, shared) if shared > longest else (best, longest)
-        if longest >= len(parts):
-            break
-    return best
+def _indices(corners: list[str]) -> np.ndarray:
+    """``(N, 3)`` vertex, uv and normal numbers from ``v``, ``v/t``, ``v//n`` or ``v/t/n``."""
+    whole = " ".join([corner + "/" * (2 - corner.count("/")) for corner in corners]) + " "
+    text = whole.replace("//", "/0/").replace("/ ", "/0 ").replace("/", " ")
+    return np.array(text.split(), np.int64).reshape(len(corners), 3)
 
 
 def _read_libraries(mesh_path: Path, references: str) -> dict[str, Material]:
     entries: dict[str, dict[str, str]] = {}
     for reference in re.split(r"(?<=\.mtl)\s+", references, flags=re.IGNORECASE):
-        path = _find_asset(mesh_path.parent, reference)
+        path = find_asset(mesh_path.parent, reference)
         if path is None:
             warnings.warn(
                 f"{mesh_path}: {reference} is missing, so its parts are plain.", stacklevel=1
@@ -138,7 +115,7 @@ def _material(name: str, entry: dict[str, str], mesh_path: Path, plain: tuple) -
     texture, colour = None, plain
     if "map_kd" in entry:
         reference = _MAP_OPTIONS.sub("", entry["map_kd"])
-        path = _find_asset(mesh_path.parent, reference)
+        path = find_asset(mesh_path.parent, reference)
         if path is None:
             raise InputError(f"its texture {reference} is not in {mesh_path.parent}")
         # Exporters write an arbitrary Kd beside a map, and viewers show the map alone.

@@ -3,11 +3,10 @@
 import json
 from dataclasses import fields
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
-from camolab.errors import InputError, first_line
+from camolab.arrays import open_arrays
 from camolab.files import atomic_writer, check_format
 from camolab.renderer.mesh import Material, Mesh
 from camolab.renderer.vehicle import Vehicle
@@ -39,23 +38,18 @@ def save_vehicle(vehicle: Vehicle, path: Path) -> None:
 
 
 def read_vehicle(path: Path) -> Vehicle:
-    try:
-        with np.load(path, allow_pickle=False) as arrays:
-            about = json.loads(str(arrays["about"]))
-            check_format(path, about["format"], FORMAT)
-            materials = tuple(
-                Material(
-                    m["name"],
-                    tuple(m["colour"]),
-                    arrays.get(f"texture_{i}"),
-                    m["gloss"],
-                    m["glass"],
-                )
-                for i, m in enumerate(about["materials"])
+    with open_arrays(path, "a stored vehicle") as arrays:
+        about = json.loads(str(arrays["about"]))
+        check_format(path, about["format"], FORMAT)
+        materials = tuple(
+            Material(
+                m["name"],
+                tuple(m["colour"]),
+                arrays.get(f"texture_{i}"),
+                m["gloss"],
+                m["glass"],
             )
-            mesh = Mesh(materials=materials, **{name: arrays[name] for name in _ARRAYS})
-            return Vehicle(mesh, arrays["painted"], arrays["openness"], about["painted_share"])
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
-        raise InputError(f"Cannot read {path} ({first_line(error)}); restore the file.") from error
+            for i, m in enumerate(about["materials"])
+        )
+        mesh = Mesh(materials=materials, **{name: arrays[name] for name in _ARRAYS})
+        return Vehicle(mesh, arrays["painted"], arrays["openness"], about["painted_share"])

@@ -1,4 +1,4 @@
-"""A vehicle's surface as tables on a device, and its values at fragments."""
+"""A vehicle's surface as tables, and its values at fragments."""
 
 import copy
 from dataclasses import dataclass
@@ -46,7 +46,6 @@ class Surface:
         painted: np.ndarray,
         paint_uv: np.ndarray,
         openness: np.ndarray,
-        device: torch.device,
     ) -> None:
         looks = np.array(
             [
@@ -66,12 +65,12 @@ class Surface:
             openness[..., None],
             np.repeat(per_face[:, None], 3, axis=1),
         ]
-        self._corners = torch.from_numpy(np.concatenate(columns, 2)).flatten(0, 1).to(device)
-        self._paint_uv, self._own_uv, self._material_ids = (
-            torch.from_numpy(array).to(device) for array in (paint_uv, mesh.uv, mesh.material_ids)
+        self._corners = torch.from_numpy(np.concatenate(columns, 2)).flatten(0, 1)
+        self._paint_uv, self._own_uv, self._material_ids = map(
+            torch.from_numpy, (paint_uv, mesh.uv, mesh.material_ids)
         )
         self._textures = {
-            index: Mipmap.from_texture(to_tensor(material.texture).contiguous().to(device))
+            index: Mipmap.from_texture(to_tensor(material.texture).contiguous())
             for index, material in enumerate(mesh.materials)
             if material.texture is not None
         }
@@ -87,7 +86,7 @@ class Surface:
 
     def interpolate(self, faces: Tensor, weights: Tensor, slopes: Tensor) -> SurfacePoints:
         """Arguments are the fields of :class:`~camolab.renderer.raster.Fragments`."""
-        corners = faces[:, None] * 3 + torch.arange(3, device=faces.device)
+        corners = faces[:, None] * 3 + torch.arange(3)
         values = F.embedding_bag(corners, self._corners, per_sample_weights=weights, mode="sum")
         positions, normals, colour, openness, flat, gloss, painted = values.T.contiguous().split(
             [3, 3, 3, 1, 3, 1, 1]

@@ -2,10 +2,10 @@
 
 import copy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from camolab.errors import InputError
 from camolab.files import PathLike
@@ -37,7 +37,6 @@ class Vehicle:
 
     def __post_init__(self) -> None:
         self.layout = Layout.unfold(self.mesh, self.painted)
-        self._surfaces: dict[torch.device, Surface] = {}
 
     @classmethod
     def from_mesh(cls, mesh: Mesh, *, paint: str = "full") -> "Vehicle":
@@ -50,18 +49,15 @@ class Vehicle:
     def centre(self) -> tuple[float, float, float]:
         return 0.0, 0.0, float(self.mesh.bounds[1, 2]) / 2
 
-    def reshaped(self, mesh: Mesh, surface: Surface, device: torch.device) -> "Vehicle":
+    def reshaped(self, mesh: Mesh, surface: Surface) -> "Vehicle":
         """A copy with other geometry. It keeps this layout, so the same textures fit it."""
         other = copy.copy(self)
-        other.mesh, other._surfaces = mesh, {device: surface}
+        other.mesh, other.surface = mesh, surface
         return other
 
-    def surface(self, device: torch.device) -> Surface:
-        if device not in self._surfaces:
-            self._surfaces[device] = Surface(
-                self.mesh, self.painted, self.layout.uv, self.openness, device
-            )
-        return self._surfaces[device]
+    @cached_property
+    def surface(self) -> Surface:
+        return Surface(self.mesh, self.painted, self.layout.uv, self.openness)
 
 
 def load_vehicle(

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from camolab.devices import send
 from camolab.errors import InputError
 from camolab.renderer.camera import Camera
 from camolab.renderer.colour import to_linear, to_srgb
@@ -25,7 +26,8 @@ class View:
 
     Attributes:
         backdrop: ``(3, H, W)`` uint8, with the ground shadow.
-        box: ``(4,)`` left, top, right and bottom of the vehicle, in pixels.
+        box: ``(4,)`` left, top, right and bottom of the vehicle, in pixels. It is always on
+            the CPU, where crops are worked out.
         pixels: ``(C,)`` flat indices of the covered pixels.
         coverage: ``(C,)`` share of each that the vehicle covers.
         offset: ``(3, C)`` linear light from everything but the paint.
@@ -82,12 +84,14 @@ class View:
         taps = 3 * self.uv.nbytes
         return taps + sum(getattr(self, field.name).nbytes for field in fields(self))
 
-    def to(self, dtype: torch.dtype) -> "View":
-        """The same view in another floating-point precision."""
+    def to(self, target: torch.dtype | torch.device | str) -> "View":
+        """The same view on another device, or in another floating-point precision."""
         tensors = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(
-            self, **{k: v.to(dtype) for k, v in tensors.items() if v.is_floating_point()}
-        )
+        if isinstance(target, torch.dtype):
+            changed = {k: v.to(target) for k, v in tensors.items() if v.is_floating_point()}
+        else:
+            changed = {k: send(v, target) for k, v in tensors.items() if k != "box"}
+        return replace(self, **changed)
 
     @cached_property
     def _last_taps(self) -> dict[tuple[int, ...], Taps]:
@@ -109,12 +113,12 @@ def capture(
     *,
     device: torch.device | str = "cpu",
 ) -> View:
-    """Work out visibility, lighting and shadows for one view.
+    """Work out visibility, lighting and shadows for one view on the CPU, and send it to a device.
 
     Args:
         backdrop: ``(H, W, 3)`` uint8 sRGB picture of the scene without the vehicle.
     """
-    return capture_with_points(vehicle, camera, light, backdrop, device=device)[0]
+    return capture_with_points(vehicle, camera, light, backdrop)[0].to(device)
 
 
 def capture_with_points(
@@ -123,7 +127,6 @@ def capture_with_points(
     light: Light,
     backdrop: np.ndarray,
     *,
-    device: torch.device | str,
     ground_shadow: bool = True,
 ) -> tuple[View, Fragments, Tensor]:
     """A view, with its fragments and their ``(3, N)`` positions.
@@ -135,9 +138,8 @@ def capture_with_points(
     if not len(fragments.pixels):
         raise InputError("The vehicle is out of frame; check --distance and --units.")
     shadow = Shadow.cast(vehicle.mesh, light)
-    surface = vehicle.surface(torch.device(device))
     faces, coverage, fragment_pixels, weights, slopes = (
-        torch.from_numpy(array).to(device)
+        torch.from_numpy(array)
         for array in (
             fragments.faces,
             fragments.coverage,
@@ -146,7 +148,7 @@ def capture_with_points(
             fragments.slopes,
         )
     )
-    points = surface.interpolate(faces, weights, slopes)
+    points = vehicle.surface.interpolate(faces, weights, slopes)
 
     to_eye = _unit(points.positions.new_tensor(camera.position)[:, None] - points.positions)
     normals = _unit(points.normals) * (points.face_normals * to_eye).sum(0).sign()
@@ -157,7 +159,7 @@ def capture_with_points(
 
     picture = torch.from_numpy(
         shadow.darken(backdrop, camera, light) if ground_shadow else backdrop
-    ).to(device)
+    )
     picture = picture.permute(2, 0, 1).contiguous()
     pixels, slots = fragment_pixels.unique_consecutive(return_inverse=True)
     covered = coverage.new_zeros(len(pixels)).scatter_add_(0, slots, coverage)
@@ -165,7 +167,7 @@ def capture_with_points(
     chosen = points.painted.nonzero()[:, 0]
     view = View(
         picture,
-        torch.tensor(_box(fragments, camera), dtype=torch.float32, device=device),
+        torch.tensor(_box(fragments, camera), dtype=torch.float32),
         pixels,
         covered,
         behind.scatter_add_(1, slots.expand(3, -1), offset),

@@ -65,9 +65,9 @@ class Distortion:
         return self.paint is not _unchanged
 
 
-def each(change: Change, images: Tensor, random: np.random.Generator) -> Tensor:
+def each(change: Change, images: Tensor, randoms: Iterable[np.random.Generator]) -> Tensor:
     """A change with its own random draws for each of ``(B, 3, H, W)`` images."""
-    return torch.cat([change(image[None], random) for image in images])
+    return torch.cat(list(map(change, images.split(1), randoms)))
 
 
 def parse_distortions(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from camolab.errors import InputError
 from camolab.files import PathLike
-from camolab.images import IMAGE_SUFFIXES, find_images, read_image
+from camolab.images import IMAGE_SUFFIXES, find_images
 from camolab.scenarios.carla.frames import FrameScene, find_frames
 from camolab.scenarios.panorama import HDR_SUFFIX, Panorama, is_panorama
 from camolab.scenarios.photograph import Photograph
@@ -40,6 +40,6 @@ def load_scene(source: PathLike = "street") -> Scene | FrameScene:
 
 
 def _open(path: Path) -> Scene:
-    if path.suffix.lower() == HDR_SUFFIX or is_panorama(read_image(path)):
+    if path.suffix.lower() == HDR_SUFFIX or is_panorama(path):
         return Panorama(path)
     return Photograph(path)

@@ -1,13 +1,14 @@
 """A user's panorama as a place: its lower half is projected on to the ground."""
 
-from functools import cached_property
+import re
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from camolab.errors import InputError
-from camolab.images import read_image
+from camolab.images import check_pixels, read_image, stored_size
 from camolab.renderer import Camera, Light
 from camolab.scenarios.environment import (
     LIGHT_SHAPE,
@@ -25,6 +26,7 @@ HDR_SUFFIX = ".hdr"
 _TRIPOD_HEIGHT = 3.0
 _DOME_RADIUS = 30.0
 _WIDEST = 4096
+_KEPT = 32
 
 
 class Panorama:
@@ -33,24 +35,8 @@ class Panorama:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    @cached_property
-    def _developed(self) -> tuple[np.ndarray, Light]:
-        if self.path.suffix.lower() != HDR_SUFFIX:
-            picture = _limit_size(read_image(self.path))
-            return picture, find_light(1.5 * decode(picture))  # 8 bits clip the sky's light.
-        blue_first = (
-            cv2.imdecode(np.fromfile(self.path, np.uint8), cv2.IMREAD_UNCHANGED)
-            if self.path.stat().st_size
-            else None
-        )
-        if blue_first is None or blue_first.shape != (len(blue_first), 2 * len(blue_first), 3):
-            raise InputError(f"{self.path} is not a 2:1 Radiance panorama; export it as one.")
-        radiance = _limit_size(np.nan_to_num(blue_first[..., ::-1]).clip(0))
-        radiance *= _exposure(radiance)
-        return encode(radiance), find_light(radiance)
-
     def stage(self, camera: Camera, random: np.random.Generator, split: Split) -> Stage:
-        picture, light = self._developed
+        picture, light = _develop(self)
         light, camera = turn(light, camera, int(random.integers(LIGHT_SHAPE[1])))
         rays, eye = camera.rays(), camera.position.astype(np.float32)[:, None, None]
         radius = max(_DOME_RADIUS, 2 * float(np.linalg.norm(eye)))
@@ -61,8 +47,31 @@ class Panorama:
         return Stage(light, look_up(picture, eye + rays * reach), self.path.name)
 
 
-def is_panorama(picture: np.ndarray) -> bool:
+@lru_cache(_KEPT)
+def _develop(panorama: Panorama) -> tuple[np.ndarray, Light]:
+    path = panorama.path
+    if path.suffix.lower() != HDR_SUFFIX:
+        picture = _limit_size(read_image(path))
+        return picture, find_light(1.5 * decode(picture))  # 8 bits clip the sky's light.
+    with path.open("rb") as file:
+        sides = re.search(rb"\n-Y (\d+) \+X (\d+)", file.read(65536))
+    blue_first = None
+    if sides:
+        check_pixels(path, *map(int, sides.groups()))
+        blue_first = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if blue_first is None or blue_first.shape != (len(blue_first), 2 * len(blue_first), 3):
+        raise InputError(f"{path} is not a 2:1 Radiance panorama; export it as one.")
+    radiance = np.nan_to_num(_limit_size(blue_first)[..., ::-1]).clip(0)
+    radiance *= _exposure(radiance)
+    return encode(radiance), find_light(radiance)
+
+
+def is_panorama(path: Path) -> bool:
     """Twice as wide as high, with edges that meet. A phone's 18:9 photograph fails the second."""
+    short, long = sorted(stored_size(path))
+    if abs(long - 2 * short) > 1:
+        return False
+    picture = read_image(path)
     height, width = picture.shape[:2]
     if abs(width - 2 * height) > 1 or width < 16:
         return False

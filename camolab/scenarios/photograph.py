@@ -1,5 +1,6 @@
 """A user's photograph as a flat backdrop."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -22,7 +23,7 @@ class Photograph:
         self.path = path
 
     def stage(self, camera: Camera, random: np.random.Generator, split: Split) -> Stage:
-        picture = read_image(self.path)
+        picture = _decoded(self)
         height, width = picture.shape[:2]
         scale = min(height / camera.height, width / camera.width) * random.uniform(0.7, 1)
         rows, columns = max(int(camera.height * scale), 1), max(int(camera.width * scale), 1)
@@ -39,3 +40,8 @@ class Photograph:
         sun = direction(azimuth=random.uniform(0, 360), elevation=random.uniform(25, 70))
         light = Light(sun, np.full(3, level * random.uniform(0.1, 0.7)), environment)
         return Stage(light, backdrop, self.path.name)
+
+
+@lru_cache(8)
+def _decoded(photograph: Photograph) -> np.ndarray:
+    return read_image(photograph.path)

@@ -5,15 +5,13 @@ Each call draws one printer, one pose and one camera. Every stage passes gradien
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
-import torch
-from kornia.geometry.transform import warp_perspective
 from torch import Tensor
 
+from camolab.devices import constant
 from camolab.renderer.colour import to_linear, to_srgb
 from camolab.scenarios.environment import LUMA
-from camolab.scenarios.optics import blur, grain, jpeg
+from camolab.scenarios.optics import blur, grain, jpeg, warp
 
 _PHOTO_SCALE = 1.5
 _CHROMA_LIMIT = 0.6
@@ -42,14 +40,14 @@ class PrintPhoto:
         # The markers are found a little off, so the way back is not quite the way there.
         found = seen + random.normal(0, 0.5 * self.strength, (4, 2))
         columns, rows = np.ceil(seen.max(0) + 4).astype(int).tolist()
-        photograph = _warp(self.print(images, random), corners, seen, (rows, columns))
-        return _warp(
+        photograph = warp(self.print(images, random), corners, seen, (rows, columns))
+        return warp(
             self.photograph(photograph, random, _PHOTO_SCALE), found, corners, (height, width)
         )
 
     def print(self, images: Tensor, random: np.random.Generator) -> Tensor:
         """The printer and the paper: gamut, dot gain, ink's black, paper's white and grain."""
-        grey = (images * images.new_tensor(LUMA)[:, None, None]).sum(1, keepdim=True)
+        grey = (images * constant(LUMA, images)[:, None, None]).sum(1, keepdim=True)
         chroma = images - grey
         length = chroma.square().sum(1, keepdim=True) * (self.strength / _CHROMA_LIMIT) ** 2
         ink = 1 - (grey + chroma * (1 + length).rsqrt())
@@ -66,7 +64,7 @@ class PrintPhoto:
         Args:
             scale: pixels of ``images`` to each that the victim will see.
         """
-        down, across = (torch.linspace(-1, 1, side).to(images) for side in images.shape[2:])
+        down, across = (constant(np.linspace(-1, 1, side), images) for side in images.shape[2:])
         tilt = random.uniform(-0.2, 0.2, 2)
         stops = _channels(images, random.uniform(-0.3, 0.3) + random.normal(0, 0.06, 3))
         light = (self.strength * (stops + tilt[0] * down[:, None] + tilt[1] * across)).exp2()
@@ -82,10 +80,4 @@ class PrintPhoto:
 
 
 def _channels(like: Tensor, values: np.ndarray) -> Tensor:
-    return like.new_tensor(values)[:, None, None]
-
-
-def _warp(images: Tensor, source: np.ndarray, target: np.ndarray, size: tuple[int, int]) -> Tensor:
-    matrix = cv2.getPerspectiveTransform(source.astype(np.float32), target.astype(np.float32))
-    matrices = images.new_tensor(matrix).expand(len(images), 3, 3)
-    return warp_perspective(images, matrices, size, padding_mode="border")
+    return constant(values, like)[:, None, None]

@@ -1,15 +1,14 @@
 """Random, differentiable changes of the kind that cameras make."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from kornia.filters import gaussian_blur2d
 from kornia.geometry.transform import resize
 from torch import Tensor
 
-from camolab.scenarios.optics import grain
+from camolab.devices import constant
+from camolab.scenarios.optics import blur, grain
 
 _SIZE_STEP = 32
 _SURROUNDINGS = 28, 60
@@ -38,26 +37,30 @@ class CameraJitter:
         count = len(images)
         stops = random.uniform(-1, 1, (count, 1)) * self.exposure
         stops = stops + random.uniform(-1, 1, (count, 3)) * self.colour
-        images = images * images.new_tensor(2 ** (stops / 2.2))[..., None, None]
+        images = images * constant(2 ** (stops / 2.2), images)[..., None, None]
         if self.blur:
-            deviation = random.uniform(0.05, 1, (count, 1)).repeat(2, 1) * self.blur
-            images = gaussian_blur2d(
-                images,
-                2 * math.ceil(1.5 * self.blur) + 1,
-                images.new_tensor(deviation),
-                "replicate",
-            )
+            deviations = random.uniform(0.05, 1, count) * self.blur
+            images = torch.cat(list(map(blur, images.split(1), deviations)))
         if self.noise:
             images = images + grain(images, random) * (self.noise * random.random())
         return images.clamp(0, 1)
 
     def crop(
-        self, images: Tensor, boxes: Tensor, random: np.random.Generator, *, limit: int
+        self,
+        images: Tensor,
+        boxes: Tensor,
+        random: np.random.Generator,
+        *,
+        limit: int,
+        rows: slice = slice(None),
     ) -> tuple[Tensor, Tensor]:
         """Zoom ``(B, 3, H, W)`` images a little, and cut out each vehicle with some surroundings.
 
         A network's cost follows the pixels it is given, and most of a frame is background. A
         vehicle keeps its size in pixels unless the crop would pass ``limit`` on a side.
+
+        Args:
+            rows: which of the ``boxes`` the images have, if they are only part of a batch.
 
         Returns:
             Crops of one size, its sides multiples of 32, and the ``(B, 4)`` boxes within them.
@@ -65,7 +68,7 @@ class CameraJitter:
         frame = np.array(images.shape[:1:-1])
         corners = boxes.cpu().numpy().reshape(-1, 2, 2)
         extents = corners[:, 1] - corners[:, 0]
-        zooms = 2 ** (random.uniform(-1, 1, (len(images), 1)) * self.scale)
+        zooms = 2 ** (random.uniform(-1, 1, (len(boxes), 1)) * self.scale)
         zooms = np.minimum(zooms, 0.94 * limit / extents.max(1, keepdims=True))
         wanted = (extents * zooms).max(0) + random.uniform(*_SURROUNDINGS, 2)
         size = (np.round(wanted / _SIZE_STEP) * _SIZE_STEP).clip(min(_SMALLEST_CROP, limit), limit)
@@ -75,8 +78,8 @@ class CameraJitter:
         crops = [
             resize(image[:, top : top + height, left : left + width], (int(size[1]), int(size[0])))
             for image, (left, top, width, height) in zip(
-                images, np.hstack([starts, windows]).astype(int), strict=True
+                images, np.hstack([starts, windows]).astype(int)[rows], strict=True
             )
         ]
         moved = (corners - starts[:, None]) * (size / windows)[:, None]
-        return torch.stack(crops), boxes.new_tensor(moved.reshape(-1, 4))
+        return torch.stack(crops), boxes.new_tensor(moved.reshape(-1, 4)[rows])

@@ -1,8 +1,10 @@
 """Seeded sets of views of a vehicle in a scene."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from camolab.scenarios.scene import Scene, Split, Stage
 
 MAX_IMAGE_SIZE = 4096
 _YAW_SLOTS = 360
+_WORKERS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,23 +96,48 @@ class ViewSet:
         sobol = torch.quasirandom.SobolEngine(3, scramble=True, seed=2 * seed + split)
         self._poses = sobol.draw(count, dtype=torch.float64).numpy()
         self._cache: dict[int, Shot] = {}
+        self._coming: dict[int, Future[Shot]] = {}
         self._free_bytes = cache_bytes
 
     def __len__(self) -> int:
         return len(self._poses)
 
     def __iter__(self) -> Iterator[Shot]:
-        return (self[index] for index in range(len(self)))
+        return self.stream(range(len(self)))
 
     def __getitem__(self, index: int) -> Shot:
         if index in self._cache:
             return self._cache[index]
-        shot = self.shoot(index)
+        coming = self._coming.pop(index, None)
+        shot = self.shoot(index) if coming is None else self._deliver(coming.result())
         # Views are visited in cycles, where evicting old ones would leave nothing to reuse.
         if shot.view.nbytes <= self._free_bytes:
             self._free_bytes -= shot.view.nbytes
             self._cache[index] = shot
         return shot
+
+    def expect(self, indices: Iterable[int]) -> None:
+        """Have spare cores capture these shots while a GPU is busy. A CPU has none to spare."""
+        if torch.device(self.device).type != "cpu":
+            for index in indices:
+                if index not in self._cache and index not in self._coming:
+                    self._coming[index] = self._workers.submit(self._capture, index, None)
+
+    def stream(self, indices: Sequence[int]) -> Iterator[Shot]:
+        for place, index in enumerate(indices):
+            self.expect(indices[place : place + 2 * _WORKERS])
+            yield self[index]
+
+    def warm_up(self) -> None:
+        """Fill the cache on all cores: a GPU would wait for views that come a batch at a time."""
+        if torch.device(self.device).type != "cpu":
+            for index, _ in enumerate(self):
+                if index not in self._cache:
+                    break
+
+    @cached_property
+    def _workers(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(_WORKERS)
 
     def pose(self, index: int) -> tuple[float, float, float]:
         """A shot's distance, pitch and yaw, without rendering it."""
@@ -141,12 +169,17 @@ class ViewSet:
 
     def shoot(self, index: int, displacement: torch.Tensor | None = None) -> Shot:
         """Render a shot afresh, with the vertices moved by ``(V, 3)`` metres if that is given."""
+        return self._deliver(self._capture(index, displacement))
+
+    def _deliver(self, shot: Shot) -> Shot:
+        return replace(shot, view=shot.view.to(self.device))
+
+    def _capture(self, index: int, displacement: torch.Tensor | None) -> Shot:
         camera, stage = self.set_up(index)
         if displacement is None:
-            view = capture(self.vehicle, camera, stage.light, stage.backdrop, device=self.device)
+            view = capture(self.vehicle, camera, stage.light, stage.backdrop)
         else:
-            moved = displacement.to(self.device)
-            view = capture_deformed(self.vehicle, moved, camera, stage.light, stage.backdrop)
+            view = capture_deformed(self.vehicle, displacement, camera, stage.light, stage.backdrop)
         return Shot(view, *self.pose(index), stage.name)
 
     def _aim(self, index: int, miss: np.ndarray) -> Camera:

@@ -4,8 +4,11 @@ import argparse
 from dataclasses import Field, fields
 from typing import Any, NoReturn
 
+import shtab
+
 from camolab import __version__
 from camolab.errors import InputError
+from camolab.tools.setting import flag
 from camolab.tools.settings import (
     CaptureSettings,
     CompareSettings,
@@ -22,7 +25,6 @@ from camolab.tools.settings import (
     TestSettings,
     TrainSettings,
     VehicleSettings,
-    flag,
 )
 
 
@@ -54,8 +56,8 @@ def numbers(text: str) -> list[float]:
     return [float(number) for number in names(text)]
 
 
-def floor(text: str) -> float | None:
-    return None if text.lower() == "off" else float(text)
+def floors(text: str) -> list[float]:
+    return [] if text.lower() == "off" else numbers(text)
 
 
 def assignment(text: str) -> dict[str, str]:
@@ -68,11 +70,21 @@ _LISTS: dict[Any, Any] = {
     tuple[int, ...]: integers,
     tuple[float, ...]: numbers,
 }
+# Every other command can be resumed.
+_QUICK = (
+    "export",
+    "print_run",
+    "import_dpa",
+    "test_dpa",
+    "collect_study",
+    "analyse_study",
+    "export_to_unreal",
+)
 _READERS: dict[str, dict[str, Any]] = {
     "distance": {"type": span},
     "pitch": {"type": span},
     "vehicle_classes": {"type": integers},
-    "naturalness": {"type": floor},
+    "naturalness": {"type": floors},
     "option": {"type": assignment, "action": _Update},
 }
 
@@ -83,6 +95,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="camolab",
         description="Adversarial vehicle camouflage, for testing models that you own or may test.",
     )
+    shtab.add_argument_to(parser, "--completion", help="print a shell's completion script")
     parser.add_argument("--version", action="version", version=f"camolab {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -231,10 +244,10 @@ def _command(
     if runs:
         parser.set_defaults(progress=True)
         parser.add_argument("--device", help="such as cpu or cuda:1 (default: the best present)")
-    if hasattr(settings, "command"):
+    if (function or name) not in _QUICK:
         parser.add_argument("--resume", action="store_true", help="continue the work in --out")
     for setting in fields(settings) if settings else ():
-        if setting.metadata:
+        if setting.metadata["help"]:
             _add_setting(parser, setting)
     return parser
 

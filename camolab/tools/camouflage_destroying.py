@@ -5,21 +5,22 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from camolab.errors import InputError
 from camolab.evaluation.painters import Painter, open_painter
 from camolab.evaluation.survival import camouflage_destruction, distorted
 from camolab.files import PathLike
-from camolab.renderer import Mipmap
-from camolab.scenarios import Shot, ViewSet
+from camolab.journal import Journal
+from camolab.scenarios import ViewSet
 from camolab.scenarios.carla.frames import find_frames
 from camolab.scenarios.carla.views import FrameViews
 from camolab.scenarios.distortions import Distortion
 from camolab.tools import folders
-from camolab.tools.inputs import Model, Subject, judging_views, open_subject, open_victims
+from camolab.tools.inputs import Subject, judging_views, open_subject, open_victims
+from camolab.tools.keywords import Model
 from camolab.tools.report import Section
-from camolab.tools.settings import EvaluateSettings, pick
+from camolab.tools.setting import pick
+from camolab.tools.settings import EvaluateSettings
 from camolab.tools.sweeps import MEANING, destruction_chart, rate_text
 
 _MITSUBA, _CARLA = "mitsuba", "carla:"
@@ -38,7 +39,7 @@ def camouflage_rates(
     folder: Path,
     models: Sequence[Model] | None,
     device: torch.device,
-    progress: bool,
+    open_journal: Callable[..., Journal],
 ) -> tuple[dict[str, Any], list[Section]]:
     subject, settings = open_subject(run, EvaluateSettings, pick(EvaluateSettings, values))
     assert subject.texture is not None
@@ -53,9 +54,12 @@ def camouflage_rates(
         _into_frames(n, views, subject, settings.views, folder) for n in renders if n != _MITSUBA
     ]
     if afters:
-        jobs.insert(0, (len(views), views.__getitem__, open_painter(views, texture, moved), afters))
+        jobs.insert(0, (views, open_painter(views, texture, moved), afters))
+    journal = open_journal(subject.fingerprint(), *(victim.fingerprint() for victim in victims))
     found = [
-        row for job in jobs for row in camouflage_destruction(*job, victims, progress=progress)
+        row
+        for number, job in enumerate(jobs, 1)
+        for row in camouflage_destruction(*job, victims, journal, f"judging {number}")
     ]
     method = folders.read_settings(Path(run))[0]["method"]
     rows: list[dict[str, Any]] = [{"method": method, "eps": None} | row for row in found]
@@ -75,7 +79,7 @@ def camouflage_rates(
 
 def _into_frames(
     name: str, own: ViewSet, subject: Subject, count: int, folder: Path
-) -> tuple[int, Callable[[int], Shot], Painter, dict[str, Painter]]:
+) -> tuple[ViewSet, Painter, dict[str, Painter]]:
     """The frames' cameras, first in the run's own scene and then composited into the frames."""
     scene = find_frames(Path(name[len(_CARLA) :]))
     if scene is None:
@@ -90,19 +94,8 @@ def _into_frames(
         subject.vehicle, scene.for_judging(subject.trained_on), count=count, **options
     )
     views.check(folder)
-
-    def painter(shoot: Callable[..., Shot]) -> Painter:
-        def draw(index: int, _: Shot) -> tuple[Tensor, Tensor]:
-            view = shoot(index, subject.displacement).view
-            return view.shade(paint), view.box
-
-        return draw
-
-    assert subject.texture is not None
-    paint = Mipmap.from_texture(subject.texture.to(own.device))
-    return (
-        len(views),
-        views.shoot_on_stage,
-        painter(views.shoot_on_stage),
-        {name: painter(views.shoot)},
+    staged = views.on_stage()
+    before, after = (
+        open_painter(one, subject.texture, subject.displacement) for one in (staged, views)
     )
+    return staged, before, {name: lambda index, _: after(index, views[index])}

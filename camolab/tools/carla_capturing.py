@@ -18,7 +18,7 @@ from camolab.scenarios.carla.session import as_pose, borrow, weather_preset
 from camolab.scenarios.carla.stand import Stand
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import normalise
+from camolab.tools.keywords import normalise
 from camolab.tools.report import Section, publish_sections
 from camolab.tools.settings import CaptureSettings, ServerSettings
 

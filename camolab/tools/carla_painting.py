@@ -17,6 +17,7 @@ from camolab.evaluation.assessment import Trial, assess_pictures
 from camolab.evaluation.controls import control_paint
 from camolab.files import PathLike
 from camolab.images import save_image, to_picture, to_tensor
+from camolab.journal import Journal
 from camolab.renderer.deformation import deform
 from camolab.renderer.export import export_for_unreal
 from camolab.scenarios.carla.frames import Frame
@@ -26,8 +27,10 @@ from camolab.tools import folders
 from camolab.tools.carla_capturing import stored_frames, walk
 from camolab.tools.evaluating import publish
 from camolab.tools.folders import Result
-from camolab.tools.inputs import Subject, normalise, open_bench, open_subject
-from camolab.tools.settings import EngineSettings, EvaluateSettings, pick
+from camolab.tools.inputs import Subject, open_bench, open_subject
+from camolab.tools.keywords import normalise
+from camolab.tools.setting import pick
+from camolab.tools.settings import EngineSettings, EvaluateSettings
 
 _UNREAL_SIZE = 2048
 
@@ -72,12 +75,12 @@ def evaluate_in_carla(
         captured = walk(folder, settings, start.fingerprints, copies, paint, progress, digest)
         frames = stored_frames(folder)
         assessment = assess_pictures(
-            _trials(frames, target),
+            lambda indices: _trials([frames[index] for index in indices], target),
             len(frames),
             bench.victims,
             bench.judges,
             "in-engine",
-            progress=progress,
+            Journal(folder / folders.JOURNAL, progress=progress),
         )
         assessment.metrics.update(
             notes=captured.pop("notes"), capture=captured, proof=proof or None
@@ -133,7 +136,7 @@ def _trials(frames: list[Frame], device: torch.device) -> Iterator[Trial]:
         conditions = {key: about[key] for key in ("distance", "pitch")} | {
             "yaw": about["yaw"] % 360
         }
-        boxes = torch.tensor([box] * len(PAINTS), dtype=torch.float32, device=device)
+        boxes = torch.tensor([box] * len(PAINTS), dtype=torch.float32)
         yield Trial(
             conditions | {"scene": frame.name, "box": box}, to_tensor(pictures).to(device), boxes
         )

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.artist import setp
 from matplotlib.figure import Figure
 
-from camolab.tools.summary import PAINT_TITLES
+from camolab.tools.summary import PAINT_TITLES, seen
 
 _COLOURS = {"clean": "#8a94a0", "random": "#e0a030", "result": "#1f6fb2"}
 
@@ -30,8 +30,8 @@ def breakdown_chart(
         counts = np.bincount(bins, minlength=len(edges) - 1)
         places = np.arange(len(counts))
         for offset, (paint, label) in enumerate(PAINT_TITLES.items()):
-            seen = [view["victims"][victim][paint]["seen"] for view in views]
-            rates = 100 * np.bincount(bins, seen, len(counts)) / counts.clip(1)
+            found = [view["victims"][victim][paint]["seen"] for view in views]
+            rates = 100 * np.bincount(bins, found, len(counts)) / counts.clip(1)
             bars = axes.bar(
                 places + (offset - 1) * 0.28, rates, 0.27, color=_COLOURS[paint], label=label
             )
@@ -71,6 +71,35 @@ def history_chart(history: Sequence[dict[str, Any]], floor: float | None, labels
             axes.legend(frameon=False)
         axes.set_title(titles[key], fontsize=10)
         axes.set_xlabel("Step")
+    return _svg(figure)
+
+
+def frontier_chart(metrics: dict[str, Any]) -> bytes:
+    """How often the first victim saw each floor's paint, against both judges' scores."""
+    figure, model = Figure((8, 4), layout="constrained"), metrics["naturalness_model"]
+    axes = figure.subplots()
+    points = sorted(metrics["frontier"], key=lambda point: point["floor"])
+    rates, intervals = (100 * np.array([seen(p["result"])[i] for p in points]) for i in (0, 1))
+    in_loop, held_out = (
+        [point["result"][key] for point in points]
+        for key in ("naturalness", "naturalness_held_out")
+    )
+    colour = _COLOURS["result"]
+    axes.plot(in_loop, rates, "x--", color=colour, alpha=0.5, label=f"In loop ({model['labels']})")
+    axes.plot(held_out, rates, "o-", color=colour, label=f"Held out ({model['held_out_labels']})")
+    axes.vlines(held_out, *intervals.T, color=colour, alpha=0.25)
+    named = [(f"floor {point['floor']:g}", point["result"]) for point in points]
+    for paint in ("clean", "random"):
+        figures = metrics[paint]
+        axes.plot(
+            figures["naturalness_held_out"], 100 * seen(figures)[0], "o", color=_COLOURS[paint]
+        )
+        named.append((paint, figures))
+    for name, figures in named:
+        place = figures["naturalness_held_out"], 100 * seen(figures)[0]
+        axes.annotate(name, place, (5, 5), textcoords="offset points", fontsize=8)
+    axes.set(xlabel="Naturalness", ylabel="Seen as a vehicle (%)", ylim=(-4, 108))
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
     return _svg(figure)
 
 

@@ -1,5 +1,6 @@
 """The ``camolab`` command: parse, call the Python function of the same name, and print."""
 
+import os
 import re
 import signal
 import sys
@@ -17,6 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         typed = _join_negative_axes(sys.argv[1:] if arguments is None else arguments)
         given = vars(build_parser().parse_args(typed))
+        del given["completion"]
         result = getattr(camolab, given.pop("function"))(**given)
     except InputError as error:
         print(f"camolab: {error}", file=sys.stderr)
@@ -27,6 +29,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("camolab: interrupted. A long command continues with --resume.", file=sys.stderr)
         return 130
+    if os.environ.get("RANK", "0") != "0":  # Under torchrun, the first process speaks for all.
+        return 0
     if isinstance(result, str):
         print(result)
         return 0

@@ -85,7 +85,7 @@ def write_comparison(folder: Path, cells: list[Cell], victims: list[str]) -> dic
 def _pool(group: list[Cell], victim: int) -> dict[str, Any]:
     """One paint's figures for one victim, over all its seeds."""
     results = [cell["results"][victim] for cell in group]
-    rates = [result.get("detection_rate", result.get("accuracy")) for result in results]
+    rates = [summary.seen(result)[0] for result in results]
     views = sum(cell["views"] for cell in group)
     low, high = wilson_interval(round(fmean(rates) * views), views)
     return (

@@ -1,28 +1,29 @@
 """``camolab destruction``."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, astuple
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from camolab.devices import choose_device
 from camolab.errors import InputError
-from camolab.evaluation.destruction import Accuracy, Tally, grade, is_eligible, saved_logits
+from camolab.evaluation.destruction import Accuracy, Answer, Tally, grade, is_eligible, saved_logits
 from camolab.files import PathLike
-from camolab.scenarios.distortions import SIMULATION_NOTE, Distortion, parse_distortions
+from camolab.journal import Journal
+from camolab.scenarios.distortions import SIMULATION_NOTE, Distortion, each, parse_distortions
 from camolab.tools import folders
 from camolab.tools.camouflage_destroying import camouflage_rates, is_render
 from camolab.tools.folders import Result
-from camolab.tools.inputs import Model, as_list, normalise
-from camolab.tools.perturbed import CLEAN, PerturbedRun
+from camolab.tools.keywords import Model, as_list, normalise
+from camolab.tools.perturbed import CLEAN, PerturbedRun, Record
 from camolab.tools.report import Section, publish_sections
-from camolab.tools.settings import DestructionSettings, flag
+from camolab.tools.setting import flag
+from camolab.tools.settings import DestructionSettings
 from camolab.tools.sweeps import (
     MEANING,
     accuracy_section,
@@ -38,6 +39,7 @@ def destruction(
     run: PathLike,
     out: PathLike | None = None,
     *,
+    resume: bool = False,
     device: str | torch.device | None = None,
     progress: bool = False,
     **given: Any,
@@ -58,8 +60,8 @@ def destruction(
         **values, transform=(*(one.name for one in distortions), *renders)
     )
     target = choose_device(device)
-    with folders.claim(out, "destruction") as folder:
-        folders.refuse_to_overwrite(folder)
+    with folders.claim(out, "destruction", resume=resume) as folder:
+        folders.check_free(folder, resume)
         perturbed = PerturbedRun.open(run)
         unused = ("views", "size", "scene") if perturbed else ("method", "eps")
         folders.check_attack_run(
@@ -70,11 +72,18 @@ def destruction(
                 *(f"--transform {name}" for name in renders if perturbed),
             ],
         )
+
+        def open_journal(*fingerprints: str) -> Journal:
+            inputs = asdict(settings) | {"sha256": fingerprints}
+            return folders.open_journal(folder, "destruction", inputs, progress)
+
         if perturbed:
-            metrics, sections = _images(perturbed, settings, distortions, models, target, progress)
+            metrics, sections = _images(
+                perturbed, settings, distortions, models, target, open_journal
+            )
         else:
             metrics, sections = camouflage_rates(
-                run, values, distortions, renders, folder, models, target, progress
+                run, values, distortions, renders, folder, models, target, open_journal
             )
         metrics["notes"] = [SIMULATION_NOTE] * any(one.is_simulation for one in distortions)
         metrics |= {"run": str(Path(run).resolve()), "settings": asdict(settings)}
@@ -88,39 +97,49 @@ def _images(
     distortions: Sequence[Distortion],
     models: Sequence[Model] | None,
     device: torch.device,
-    progress: bool,
+    open_journal: Callable[..., Journal],
 ) -> tuple[dict[str, Any], list[Section]]:
     attacks = run.attacks(settings.method, settings.eps)
     victim, is_own = run.victim(models, device)
     tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
     accuracy: dict[str, Accuracy] = defaultdict(Accuracy)
     count, kinds = run.metrics["images"], [attack["folder"] for attack in attacks]
-    stream = iter(tqdm(run.records(), "judging", count, unit="image", disable=not progress))
-    for start in range(0, count, _BATCH):
-        records = list(islice(stream, _BATCH))
-        labels, answers = torch.tensor([record.label for record in records]), {}
+
+    def judge(number: int, records: list[Record]) -> tuple[dict, list]:
+        """A batch's answers as they are, and after each distortion for the eligible images."""
+        labels, answers, trials = torch.tensor([record.label for record in records]), {}, []
         for kind in (CLEAN, *kinds):
             answers[kind] = [record.answers[kind] for record in records]
             if not is_own:
                 logits = saved_logits(victim, run.images(kind, records, device))
                 answers[kind] = grade(logits, labels)
-            for answer in answers[kind]:
-                accuracy[kind].add(answer)
         for kind in kinds:
-            pairs = list(zip(answers[CLEAN], answers[kind], strict=True))
-            rows = [row for row, pair in enumerate(pairs) if is_eligible(*pair)]
+            eligible = map(is_eligible, answers[CLEAN], answers[kind])
+            rows = [row for row, is_in in enumerate(eligible) if is_in]
             if not rows:
                 continue
             images = run.images(kind, [records[row] for row in rows], device)
             for distortion in distortions:
                 # An image meets the same printer and the same noise under every attack.
-                seeds = ([settings.seed or 0, _STREAM, start + row] for row in rows)
-                randoms = map(np.random.default_rng, seeds)
-                changed = torch.cat(list(map(distortion.picture, images.split(1), randoms)))
-                after = grade(saved_logits(victim, changed), labels[rows])
-                for row, answer in zip(rows, after, strict=True):
-                    tallies[distortion.name, kind].add(*pairs[row], answer)
-    next(stream, None)  # Ends the progress bar.
+                seeds = ([settings.seed or 0, _STREAM, number * _BATCH + row] for row in rows)
+                changed = each(distortion.picture, images, map(np.random.default_rng, seeds))
+                after = map(astuple, grade(saved_logits(victim, changed), labels[rows]))
+                trials += [(distortion.name, kind, *pair) for pair in zip(rows, after, strict=True)]
+        return {kind: list(map(astuple, column)) for kind, column in answers.items()}, trials
+
+    def work(numbers: Sequence[int]) -> Iterator[tuple[dict, list]]:
+        stream, wanted = run.records(), set(numbers)
+        batches = enumerate(iter(lambda: list(islice(stream, _BATCH)), []))
+        return (judge(number, records) for number, records in batches if number in wanted)
+
+    journal = open_journal(run.metrics["run_id"], victim.fingerprint())
+    for answers, trials in journal.results("judging", -(-count // _BATCH), work, "batch"):
+        for kind, column in answers.items():
+            for answer in column:
+                accuracy[kind].add(Answer(*answer))
+        for name, kind, row, after in trials:
+            trial = answers[CLEAN][row], answers[kind][row], after
+            tallies[name, kind].add(*(Answer(*answer) for answer in trial))
 
     table = [
         {"method": attack["method"], "eps": attack["eps"], "transform": distortion.name}

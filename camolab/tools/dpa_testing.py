@@ -21,7 +21,7 @@ from camolab.naturalness.overlay import overlay
 from camolab.naturalness.rated import RatedImage, decode, read_maps
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import as_list, normalise
+from camolab.tools.keywords import as_list, normalise
 from camolab.tools.report import Section, publish_sections
 from camolab.tools.settings import TestSettings
 

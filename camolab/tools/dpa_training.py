@@ -3,13 +3,13 @@
 import copy
 import hashlib
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from camolab.devices import choose_device
 from camolab.errors import InputError, check_choice
 from camolab.files import PathLike
 from camolab.naturalness import DPA, save_dpa
@@ -22,10 +22,11 @@ from camolab.naturalness.pan import has_official_splits
 from camolab.naturalness.rated import SPLITS, RatedImage, decode, split_at_random, to_examples
 from camolab.naturalness.storage import MODEL_FILE
 from camolab.naturalness.training import HEAD_RECIPE, Recipe, Trainer, extract_features, seeded
+from camolab.team import Team, join_team
 from camolab.tools import folders
 from camolab.tools.dpa_testing import compare_scorers
 from camolab.tools.folders import Result
-from camolab.tools.inputs import as_list, given_or_named, normalise, stored_names
+from camolab.tools.keywords import as_list, given_or_named, normalise, stored_names
 from camolab.tools.report import Section, publish_sections
 from camolab.tools.settings import TrainSettings
 
@@ -50,9 +51,10 @@ def train_dpa(
     if baselines is not None:
         given["baseline"] = stored_names(baselines)
     values, _ = normalise(TrainSettings, given if data is None else given | {"data": data})
-    target = choose_device(device)
-    with folders.claim(out, "dpa", resume=resume) as folder:
-        start = folders.begin(folder, TrainSettings, values, resume)
+    team = join_team()
+    target, progress = team.device(device), progress and team.leads
+    with folders.claim(out, "dpa", resume=resume, team=team) as folder:
+        start = team.lead(lambda: folders.begin(folder, TrainSettings, values, resume))
         if start.finished:
             return start.finished
         settings = start.settings
@@ -68,12 +70,12 @@ def train_dpa(
             raise InputError(f"The data have changed since {folder} began; choose another --out.")
 
         backbone, classifier = _backbone(settings, target)
-        train, valid = (_examples(parts[s], backbone, progress) for s in ("train", "valid"))
-        folders.write_settings(folder, settings, fingerprint)
+        train, valid = (_examples(parts[s], backbone, team, progress) for s in ("train", "valid"))
+        team.lead(lambda: folders.write_settings(folder, settings, fingerprint))
         models, histories = {}, {}
         for index, ablation in enumerate(dict.fromkeys(settings.ablation)):
             recipe = _recipe(settings, ablation)
-            trainer = Trainer(_network(backbone, classifier, recipe).to(target), recipe)
+            trainer = Trainer(_network(backbone, classifier, recipe).to(target), recipe, team)
             checkpoint = folder / "checkpoints" / f"{ablation}.safetensors"
             trainer.fit(train, valid, checkpoint=checkpoint, progress=progress)
             best: Any = trainer.best
@@ -85,16 +87,20 @@ def train_dpa(
                 labels=settings.labels,
                 provenance=provenance,
             )
-            save_dpa(model, folder / (f"model-{ablation}.safetensors" if index else MODEL_FILE))
+            path = folder / (f"model-{ablation}.safetensors" if index else MODEL_FILE)
+            team.lead(partial(save_dpa, model, path))
             models["DPA" if ablation == "full" else ablation] = model
             histories[ablation] = {"best_epoch": trainer.best_epoch, "epochs": trainer.history}
 
-        metrics, sections = compare_scorers(parts["test"], models, scorers, target, progress)
-        if train.gaze is None:
-            metrics["notes"].append("There is no gaze data, so the attention loss was off.")
-        metrics |= {"splits": {split: len(part) for split, part in parts.items()}}
-        metrics |= {"training": histories, "settings": asdict(settings)}
-        return publish_sections(folder, "dpa train", metrics, [*sections, _epochs(histories)])
+        def finish() -> Result:
+            metrics, sections = compare_scorers(parts["test"], models, scorers, target, progress)
+            if train.gaze is None:
+                metrics["notes"].append("There is no gaze data, so the attention loss was off.")
+            metrics |= {"splits": {split: len(part) for split, part in parts.items()}}
+            metrics |= {"training": histories, "settings": asdict(settings)}
+            return publish_sections(folder, "dpa train", metrics, [*sections, _epochs(histories)])
+
+        return team.lead(finish)
 
 
 def _split(settings: TrainSettings) -> dict[str, list[RatedImage]]:
@@ -129,12 +135,13 @@ def _backbone(settings: TrainSettings, device: torch.device) -> tuple[Backbone, 
     return backbone.to(device), classifier
 
 
-def _examples(images: list[RatedImage], backbone: Backbone, progress: bool) -> Examples:
-    paths = [image.path for image in images]
+def _examples(images: list[RatedImage], backbone: Backbone, team: Team, progress: bool) -> Examples:
+    part = team.part(len(images))
+    paths = [image.path for image in images[part.rows]]
     inputs = decode(paths, antialias=not backbone.released_input, progress=progress)
     if not backbone.is_own:
         inputs = extract_features(backbone, inputs, progress=progress)
-    return to_examples(images, inputs)
+    return to_examples(images, part.whole(inputs))
 
 
 def _recipe(settings: TrainSettings, ablation: str) -> Recipe:

@@ -8,22 +8,27 @@ from typing import Any
 import numpy as np
 import torch
 
-from camolab.devices import choose_device
 from camolab.evaluation import Assessment, assess
 from camolab.files import PathLike, write_json, write_text
-from camolab.images import save_image, to_picture
+from camolab.images import read_image, save_image, to_picture
+from camolab.journal import Journal
 from camolab.scenarios import ViewSet
+from camolab.team import join_team
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import Bench, Subject, judging_views, normalise, open_bench, open_subject
+from camolab.tools.inputs import Bench, Subject, judging_views, open_bench, open_subject
+from camolab.tools.keywords import normalise
 from camolab.tools.report import build_report
 from camolab.tools.settings import EvaluateSettings
+
+_PREVIEW = "preview.png"
 
 
 def evaluate(
     source: PathLike,
     out: PathLike | None = None,
     *,
+    resume: bool = False,
     device: str | torch.device | None = None,
     progress: bool = False,
     **given: Any,
@@ -35,20 +40,22 @@ def evaluate(
             in one, the rest are the run's own.
     """
     values, models = normalise(EvaluateSettings, given)
-    target = choose_device(device)
-    with folders.claim(out, "evaluate") as folder:
-        folders.refuse_to_overwrite(folder)
+    team = join_team()
+    target = team.device(device)
+    with folders.claim(out, "evaluate", resume=resume, team=team) as folder:
+        team.lead(lambda: folders.check_free(folder, resume))
         subject, settings = open_subject(source, EvaluateSettings, values)
         views = judging_views(settings, subject, target)
-        views.check(folder)
-        assessment = judge(
-            subject, views, open_bench(settings, models, target), settings.renderer, progress
-        )
-        return publish(folder, "evaluate", assessment, asdict(settings), subject)
+        team.lead(lambda: views.check(folder))
+        bench, used = open_bench(settings, models, target), asdict(settings)
+        inputs = used | {"sha256": [subject.fingerprint(), *bench.fingerprints()]}
+        journal = folders.open_journal(folder, "evaluate", inputs, progress, team)
+        assessment = judge(subject, views, bench, settings.renderer, journal)
+        return team.lead(lambda: publish(folder, "evaluate", assessment, used, subject))
 
 
 def judge(
-    subject: Subject, views: ViewSet, bench: Bench, renderer: str, progress: bool
+    subject: Subject, views: ViewSet, bench: Bench, renderer: str, journal: Journal
 ) -> Assessment:
     return assess(
         subject.texture,
@@ -58,7 +65,7 @@ def judge(
         displacement=subject.displacement,
         renderer=renderer,
         memo=bench.memo,
-        progress=progress,
+        journal=journal,
     )
 
 
@@ -73,11 +80,14 @@ def publish(
     """Write an assessment's files, and finish the folder."""
     vehicle, texture = subject.vehicle, subject.texture
     layout = vehicle.layout.describe() | {"painted_share": vehicle.painted_share}
-    metrics = assessment.metrics | {"layout": layout, "settings": settings}
+    metrics: dict[str, Any] = assessment.metrics | {"layout": layout, "settings": settings}
     write_json(folder / "views.json", {"format": folders.FORMAT, "views": assessment.views})
     clean, _, result = np.concatenate(assessment.examples[:4], axis=2)
-    save_image(folder / "preview.png", np.vstack([clean, result]))
+    save_image(folder / _PREVIEW, np.vstack([clean, result]))
     picture = None if texture is None else to_picture(texture)
-    page = build_report(metrics, assessment.views, assessment.examples, picture, history)
+    previews = [
+        read_image(folder / one["folder"] / _PREVIEW) for one in metrics.get("frontier", ())
+    ]
+    page = build_report(metrics, assessment.views, assessment.examples, picture, history, previews)
     write_text(folder / folders.REPORT, page)
     return folders.finish(folder, command, metrics)

@@ -7,7 +7,8 @@ from camolab.files import PathLike, write_array
 from camolab.renderer.baking import to_face_cubes
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import normalise, open_subject
+from camolab.tools.inputs import open_subject
+from camolab.tools.keywords import normalise
 from camolab.tools.settings import VehicleSettings
 
 

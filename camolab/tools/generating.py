@@ -1,47 +1,34 @@
 """``camolab generate``."""
 
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from tqdm import tqdm
 
-from camolab.attacks import METHODS, Method, NaturalnessFloor, Optimisation, Task
-from camolab.attacks.checkpoint import restore_checkpoint, save_checkpoint
+from camolab.attacks import Optimisation
+from camolab.attacks.checkpoint import restore_checkpoint
 from camolab.attacks.method import method_options
-from camolab.devices import choose_device
-from camolab.errors import InputError
-from camolab.evaluation import examine
-from camolab.evaluation.painters import open_painter
-from camolab.files import PathLike, read_json, write_array, write_json
-from camolab.images import to_picture
-from camolab.renderer import export_vehicle
-from camolab.renderer.deformation import deform
+from camolab.devices import choose_precision
+from camolab.evaluation.painters import check_renderer
+from camolab.evaluation.verdicts import SCORE_THRESHOLD
+from camolab.files import PathLike, write_json
+from camolab.journal import Journal
 from camolab.renderer.storage import read_vehicle, save_vehicle
 from camolab.scenarios import Split, ViewSet, load_scene
 from camolab.scenarios.carla.views import FrameViews
 from camolab.scenarios.distortions import parse_through
+from camolab.team import ALONE, Team, join_team
 from camolab.tools import folders
 from camolab.tools.evaluating import judge, publish
 from camolab.tools.folders import Result
-from camolab.tools.inputs import (
-    Bench,
-    normalise,
-    open_bench,
-    open_subject,
-    open_vehicle,
-    open_views,
-)
+from camolab.tools.inputs import Bench, open_bench, open_subject, open_vehicle, open_views
+from camolab.tools.keywords import normalise
+from camolab.tools.optimising import check_sight, export_result, optimise, prepare
 from camolab.tools.settings import EvaluateSettings, GenerateSettings
-from camolab.victims import Victim
-
-_CHECKPOINT_SECONDS = 5.0
-_SIGHT_CHECKS = 16
-_METHOD_STREAM = 4
 
 
 def generate(
@@ -61,135 +48,148 @@ def generate(
             be a module, or a list of names and modules.
     """
     values, models = normalise(GenerateSettings, given)
-    target = choose_device(device)
-    with folders.claim(out, "generate", resume=resume) as folder:
-        return run_in(
-            folder,
-            values,
-            lambda settings: open_bench(settings, models, target),
-            resume=resume,
-            device=target,
-            progress=progress,
+    team = join_team()
+    target = team.device(device)
+    with folders.claim(out, "generate", resume=resume, team=team) as folder:
+        generator = Generator(lambda s: open_bench(s, models, target), target, progress, team)
+        return generator.run_in(folder, values, resume=resume)
+
+
+@dataclass(frozen=True)
+class Generator:
+    """``generate`` in folders that are already claimed. Models load after the quick checks."""
+
+    open_models: Callable[[GenerateSettings], Bench]
+    device: torch.device
+    progress: bool
+    team: Team = ALONE
+
+    def run_in(
+        self,
+        folder: Path,
+        values: dict[str, Any],
+        *,
+        resume: bool,
+        earlier: Callable[[], Optimisation] | None = None,
+    ) -> Result:
+        """Args:
+        earlier: gives a finished optimisation to start from.
+        """
+        team, checkpoint = self.team, folder / folders.CHECKPOINT
+        start = team.lead(
+            lambda: folders.begin(folder, GenerateSettings, values, resume, self._settle)
+        )
+        if start.finished:
+            return start.finished
+        settings, is_new = start.settings, start.fingerprints is None
+        has_source = team.lead(lambda: not is_new and folders.is_run(folder))
+        vehicle = read_vehicle(folder / folders.SOURCE) if has_source else open_vehicle(settings)
+        views_of = partial(open_views, settings, vehicle, load_scene(settings.scene))
+        test_views = views_of(device=self.device)
+        check_renderer(test_views, settings.renderer)
+        training = {"count": settings.train_views, "cache_bytes": settings.cache_mb << 20}
+        views = views_of(split=Split.TRAIN, device=self.device, **training)
+        team.lead(lambda: views.check(folder))
+        bench = self.open_models(settings)
+        run = prepare(settings, views, bench, team)
+        team.lead(lambda: _store_inputs(folder, start, has_source, views, bench))
+
+        if team.lead(checkpoint.exists):
+            restore_checkpoint(run, checkpoint)
+        elif earlier is not None:
+            with torch.no_grad():
+                run.method.start_from(earlier().method)
+        kept = folder / folders.JOURNAL
+        if not run.finished:  # Verdicts on another paint must not be taken up.
+            team.lead(lambda: shutil.rmtree(kept, ignore_errors=True))
+        optimise(run, checkpoint, self.progress)
+        history = [asdict(record) for record in run.history]
+        team.lead(lambda: export_result(run.method, folder))
+        saved, _ = open_subject(folder, EvaluateSettings, {})
+        journal = Journal(kept, team, self.progress and team.leads)
+        assessment = judge(saved, test_views, bench, settings.renderer, journal)
+        metrics = assessment.metrics
+        metrics |= _about(run, settings, assessment.views, metrics["result"])
+        if earlier is not None:
+            metrics["notes"].append("This run began from the paint of the floor before it.")
+        if len(settings.floors) > 1:
+            later = self._trace(folder, settings, views, bench)
+            points = [_point(one.metrics, one.folder.relative_to(folder)) for one in later]
+            metrics["frontier"] = [_point(metrics, Path()), *points]
+
+        def finish() -> Result:
+            write_json(folder / "history.json", {"format": folders.FORMAT, "steps": history})
+            result = publish(folder, "generate", assessment, asdict(settings), saved, history)
+            shutil.rmtree(kept)
+            return result
+
+        return team.lead(finish)
+
+    def _trace(
+        self, folder: Path, settings: GenerateSettings, views: ViewSet, bench: Bench
+    ) -> list[Result]:
+        """A run for each further floor: half as long, and begun where the one before it ended."""
+
+        def reopen(place: Path, used: GenerateSettings) -> Optimisation:
+            run = prepare(used, views, bench)
+            restore_checkpoint(run, place / folders.CHECKPOINT)
+            return run
+
+        results, earlier = [], partial(reopen, folder, settings)
+        generator = replace(self, open_models=lambda _: bench)
+        for floor in settings.floors[1:]:
+            place = folder / "floors" / f"{floor:g}"
+            used = replace(settings, naturalness=floor, steps=-(-settings.steps // 2))
+            results.append(generator.run_in(place, asdict(used), resume=True, earlier=earlier))
+            earlier = partial(reopen, place, used)
+        return results
+
+    def _settle(self, settings: GenerateSettings) -> GenerateSettings:
+        """Defaults are stored as what they mean here, to hold throughout."""
+        parse_through(settings.through)
+        return replace(
+            settings,
+            option=asdict(method_options(settings.method, settings.option)),
+            precision=choose_precision(self.device, settings.precision),
         )
 
 
-def run_in(
-    folder: Path,
-    values: dict[str, Any],
-    open_models: Callable[[GenerateSettings], Bench],
-    *,
-    resume: bool,
-    device: torch.device,
-    progress: bool,
-) -> Result:
-    """``generate`` in a folder that is already claimed. Models load after the quick checks."""
-    resuming = resume and folders.is_run(folder)
-    stored, fingerprints = folders.read_settings(folder) if resuming else ({}, None)
-    settings = _settle(values, stored, folder)
-    if resuming and (folder / folders.METRICS).exists():
-        return Result(folder, read_json(folder / folders.METRICS))
-    has_work = any((folder / name).exists() for name in (folders.CHECKPOINT, folders.METRICS))
-    if not resuming and (has_work or not folders.is_run(folder)):
-        folders.refuse_to_overwrite(folder)
-
-    vehicle = read_vehicle(folder / folders.SOURCE) if resuming else open_vehicle(settings)
-    scene = load_scene(settings.scene)
-    test_views = open_views(settings, vehicle, scene, device=device)
-    open_painter(test_views, None, renderer=settings.renderer)  # Better to fail now than after.
-    training = {"count": settings.train_views, "cache_bytes": settings.cache_mb << 20}
-    views = open_views(settings, vehicle, scene, split=Split.TRAIN, device=device, **training)
-    views.check(folder)
-    bench = open_models(settings)
+def _store_inputs(
+    folder: Path, start: folders.Start, has_source: bool, views: ViewSet, bench: Bench
+) -> None:
+    """The settings come first and the mesh last, so that a crash between them can be resumed."""
     current = [victim.fingerprint() for victim in bench.victims]
-    folders.check_same_victims(folder, fingerprints, current)
-    run = _prepare(settings, views, bench)
-    if not resuming:
-        _check_sight(bench.victims, views)
-        save_vehicle(vehicle, folder / folders.SOURCE)
+    folders.check_same_victims(folder, start.fingerprints, current)
+    if not has_source:
+        check_sight(bench.victims, views)
+        (folder / folders.SOURCE).unlink(missing_ok=True)
+        folders.write_settings(folder, start.settings, current)
         if isinstance(views, FrameViews):
             folders.write_training_frames(folder, (frame.key() for frame in views.frames))
-        folders.write_settings(folder, settings, current)
-
-    _optimise(run, folder / folders.CHECKPOINT, progress)
-    history = [asdict(record) for record in run.history]
-    write_json(folder / "history.json", {"format": folders.FORMAT, "steps": history})
-    _export(run.method, folder)
-    saved, _ = open_subject(folder, EvaluateSettings, {})
-    assessment = judge(saved, test_views, bench, settings.renderer, progress)
-    metrics = assessment.metrics
-    metrics |= {"queries": sum(record.queries for record in run.history), "notes": run.method.notes}
-    if settings.naturalness is not None:
-        held = metrics["result"]["naturalness"] >= settings.naturalness
-        metrics["naturalness_floor"] = {"floor": settings.naturalness, "held": held}
-    return publish(folder, "generate", assessment, asdict(settings), saved, history)
+        save_vehicle(views.vehicle, folder / folders.SOURCE)
 
 
-def _prepare(settings: GenerateSettings, views: ViewSet, bench: Bench) -> Optimisation:
-    canvas = views.vehicle.layout.canvas(settings.texture_size)
-    task = Task(
-        canvas=canvas,
-        views=views,
-        victims=bench.victims,
-        steps=settings.steps,
-        batch=settings.batch,
-    )
-    options = method_options(settings.method, settings.option)
-    method = METHODS[settings.method](
-        task, options, np.random.default_rng([settings.seed, _METHOD_STREAM])
-    )
-    floor = settings.naturalness
-    held = None if floor is None else NaturalnessFloor(bench.judges.in_loop, floor)
-    return Optimisation(
-        method, size=settings.train_size, floor=held, through=parse_through(settings.through)
-    )
+def _point(metrics: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """One run's entry in ``metrics["frontier"]``. ``folder`` is relative to the first run's."""
+    figures = {key: metrics[key] for key in ("queries", "result")}
+    return {"folder": folder.as_posix()} | metrics["naturalness_floor"] | figures
 
 
-@torch.no_grad()
-def _export(method: Method, folder: Path) -> None:
-    vehicle, displacement = method.task.views.vehicle, method.displacement()
-    if displacement is not None:
-        write_array(folder / folders.DISPLACEMENT, displacement.cpu().numpy())
-        vehicle = deform(vehicle, displacement)
-    export_vehicle(vehicle, to_picture(method.final_texture()), folder)
-
-
-def _settle(values: dict[str, Any], stored: dict[str, Any], folder: Path) -> GenerateSettings:
-    """Complete settings, which must be the stored ones if there are any."""
-    settings = GenerateSettings(**stored | values)
-    settings = replace(settings, option=asdict(method_options(settings.method, settings.option)))
-    parse_through(settings.through)
-    folders.check_same_settings(folder, stored, settings)
-    return settings
-
-
-def _check_sight(victims: Sequence[Victim], views: ViewSet) -> None:
-    """An attack on a model that is already blind would pass for a success."""
-    count = min(_SIGHT_CHECKS, len(views))
-    for victim in victims:
-        shots = (views[index].view for index in range(count))
-        if not any(examine(victim, view.shade()[None], view.box[None])[0].seen for view in shots):
-            raise InputError(
-                f"{victim.name} does not see the clean vehicle in any of {count} views, so there "
-                "is nothing to attack; check --vehicle-classes, and look with camolab render."
-            )
-
-
-def _optimise(run: Optimisation, checkpoint: Path, progress: bool) -> None:
-    if checkpoint.exists():
-        restore_checkpoint(run, checkpoint)
-    saved = time.monotonic()
-    with tqdm(
-        desc="optimising",
-        total=run.steps,
-        initial=len(run.history),
-        unit="step",
-        smoothing=0.05,
-        disable=not progress,
-    ) as bar:
-        while not run.finished:
-            record = run.advance()
-            bar.set_postfix(loss=f"{record.loss:.2f}", refresh=False)
-            bar.update()
-            if run.finished or time.monotonic() - saved >= _CHECKPOINT_SECONDS:
-                save_checkpoint(run, checkpoint)
-                saved = time.monotonic()
+def _about(
+    run: Optimisation, settings: GenerateSettings, views: list[dict], result: dict[str, Any]
+) -> dict[str, Any]:
+    about: dict[str, Any] = {
+        "queries": sum(record.queries for record in run.history),
+        "notes": run.method.notes,
+    }
+    for floor in settings.floors[:1]:
+        about["naturalness_floor"] = {"floor": floor, "held": result["naturalness"] >= floor}
+    if target := settings.option.get("target"):
+        victim, verdicts = run.victims[0], [view["victims"][0]["result"] for view in views]
+        name = victim.class_name(victim.class_index(target))
+        hits = sum(
+            one["label"] == name and (not one["box"] or one["label_score"] >= SCORE_THRESHOLD)
+            for one in verdicts
+        )
+        about["target"] = {"name": name, "rate": hits / len(views)}
+    return about

@@ -1,47 +1,33 @@
-"""From settings, as typed or as passed in Python, to vehicles, views and models."""
+"""From settings to vehicles, views and models."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from camolab.errors import InputError, check_choice
+from camolab.arrays import read_array
+from camolab.errors import InputError
 from camolab.evaluation.memo import Memo
 from camolab.files import PathLike
-from camolab.home import PROXY
 from camolab.images import IMAGE_SUFFIXES, read_image, to_tensor
 from camolab.naturalness import Judges, load_judges
-from camolab.naturalness.model import LABELS
+from camolab.networks import fingerprint
 from camolab.renderer import Vehicle, load_vehicle
 from camolab.renderer.baking import read_face_cubes
-from camolab.renderer.car_styles import STYLES
-from camolab.renderer.paint_area import is_face_list
 from camolab.renderer.storage import read_vehicle
 from camolab.scenarios import Scene, Viewpoints, ViewSet, load_scene
 from camolab.scenarios.carla.frames import FrameScene
 from camolab.scenarios.carla.views import FrameViews
-from camolab.scenarios.loading import is_built_in
 from camolab.tools import folders
-from camolab.tools.settings import (
-    LIST_TYPES,
-    EvaluateSettings,
-    RenderSettings,
-    VehicleSettings,
-    flag,
-    pick,
-)
-from camolab.user_code import is_python_reference
+from camolab.tools.keywords import Model, given_or_named
+from camolab.tools.setting import flag, pick
+from camolab.tools.settings import EvaluateSettings, RenderSettings, VehicleSettings
 from camolab.victims import Classifier, Victim, load_classifier, load_victim
 
-_OBJECT = "python-object:"
 _VEHICLE_SETTINGS = [setting.name for setting in fields(VehicleSettings)]
-
-Model = str | nn.Module | Victim
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +43,10 @@ class Subject:
     displacement: Tensor | None = None
     trained_on: frozenset[str] = frozenset()
 
+    def fingerprint(self) -> str:
+        arrays = map(torch.from_numpy, (self.vehicle.mesh.vertices, self.vehicle.painted))
+        return fingerprint(x for x in (*arrays, self.texture, self.displacement) if x is not None)
+
 
 @dataclass(frozen=True, eq=False)
 class Bench:
@@ -66,44 +56,9 @@ class Bench:
     judges: Judges
     memo: Memo = field(default_factory=Memo)
 
-
-def as_list(value: Any) -> list[Any]:
-    """One value or several, as several."""
-    return list(value) if isinstance(value, list | tuple | range) else [value]
-
-
-def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[Model] | None]:
-    """Settings as they are stored, with absolute paths; and the victims, if any were given."""
-    for name in given:
-        check_choice("The name of a setting", name, [setting.name for setting in fields(kind)])
-    values = pick(
-        kind, {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items()}
-    )
-    for setting in fields(kind):
-        if setting.name in values and setting.type in LIST_TYPES:
-            values[setting.name] = tuple(as_list(values[setting.name]))
-    is_path = {
-        "vehicle": lambda value: value not in STYLES,
-        "scene": lambda value: not is_built_in(value),
-        "paint": is_face_list,
-        "dpa": lambda value: value not in (None, PROXY),
-        "data": bool,
-        "splits": lambda value: value not in (None, "random"),
-        "labels": lambda value: value not in (None, *LABELS, "none"),
-    }
-    for name in is_path.keys() & values.keys():
-        if isinstance(values[name], str) and is_path[name](values[name]):
-            values[name] = str(Path(values[name]).expanduser().resolve())
-    if "dpa" in values and values["dpa"] is None:
-        del values["dpa"]
-    if values.get("naturalness") == "off":
-        values["naturalness"] = None
-    if "victim" not in values:
-        return values, None
-    listed = values["victim"]
-    models = [os.fspath(model) if isinstance(model, os.PathLike) else model for model in listed]
-    values["victim"] = stored_names(models)
-    return values, models
+    def fingerprints(self) -> list[str]:
+        judge = fingerprint(self.judges.in_loop.head.parameters())
+        return [*(victim.fingerprint() for victim in self.victims), judge]
 
 
 def open_bench(
@@ -128,24 +83,6 @@ def open_classifier(
     if len(models) != 1:
         raise InputError(f"--victim names {len(models)} models; give one classifier.")
     return load_classifier(models[0], device=device)
-
-
-def given_or_named(named: Sequence[str], given: Sequence[Any] | None, flag: str) -> Sequence[Any]:
-    """The models that the caller gave, or else those that the settings name."""
-    if given is not None:
-        return given
-    for name in named:
-        # A run folder may come from anyone, so what it names is never imported.
-        if is_python_reference(name):
-            raise InputError(
-                f"This run names Python code ({name}), which only you can ask to run; "
-                f"give it again with {flag}."
-            )
-    return named
-
-
-def stored_names(models: Sequence[Any]) -> tuple[str, ...]:
-    return tuple(m if isinstance(m, str) else _OBJECT + type(m).__name__ for m in models)
 
 
 def open_vehicle(settings: VehicleSettings) -> Vehicle:
@@ -218,5 +155,7 @@ def open_subject(source: PathLike, kind: type, given: dict[str, Any]) -> tuple[S
     if path == run / folders.TEXTURE and (run / folders.DISPLACEMENT).exists():
         if not unchanged:
             raise InputError(f"{run} changed its vehicle's shape, so it fits no other --vehicle.")
-        moved = torch.from_numpy(np.load(run / folders.DISPLACEMENT, allow_pickle=False))
+        moved = torch.tensor(read_array(run / folders.DISPLACEMENT), dtype=torch.float32)
+        if moved.shape != vehicle.mesh.vertices.shape:
+            raise InputError(f"{run / folders.DISPLACEMENT} is not this run's; restore the file.")
     return Subject(vehicle, to_tensor(picture).contiguous(), moved, seen), settings

@@ -15,7 +15,8 @@ from camolab.evaluation.destruction import Answer
 from camolab.files import PathLike, check_format, read_json, write_json
 from camolab.images import read_image, save_image, to_picture, to_tensor
 from camolab.tools import folders
-from camolab.tools.inputs import Model, open_classifier
+from camolab.tools.inputs import open_classifier
+from camolab.tools.keywords import Model
 from camolab.victims import Classifier
 
 CLEAN = "clean"
@@ -38,9 +39,13 @@ class Record:
     changes: dict[str, int]
 
 
+def batch_path(folder: Path, number: int) -> Path:
+    return folder / folders.ANSWERS / f"{number:07}.json"
+
+
 def write_batch(folder: Path, number: int, records: Sequence[Record]) -> None:
     content = {"format": folders.FORMAT, "images": [asdict(record) for record in records]}
-    write_json(folder / folders.ANSWERS / f"{number:07}.json", content)
+    write_json(batch_path(folder, number), content)
 
 
 def read_batches(folder: Path) -> Iterator[list[Record]]:

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
-from functools import partial
-from itertools import islice
+from functools import cached_property, partial
+from itertools import count, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +17,24 @@ from torch import Tensor
 from tqdm import tqdm
 
 from camolab.attacks.signs import SIGN_METHODS, SignAttacks
-from camolab.devices import choose_device, choose_precision, computing_in
+from camolab.devices import choose_precision, computing_in
 from camolab.errors import InputError, check_choice
 from camolab.evaluation.destruction import Accuracy, grade, saved_logits
 from camolab.evaluation.verdicts import check_finite
 from camolab.files import PathLike
 from camolab.images import check_images, find_images, output_names, quantise, read_image, to_tensor
 from camolab.scenarios.distortions import SIMULATION_NOTE, each, parse_through, unique_name
+from camolab.team import join_team
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import as_list, normalise, open_classifier
+from camolab.tools.inputs import open_classifier
+from camolab.tools.keywords import as_list, normalise
 from camolab.tools.labelling import find_labels
 from camolab.tools.perturbed import (
     CLEAN,
     PerturbedRun,
     Record,
+    batch_path,
     read_batches,
     save_images,
     write_batch,
@@ -63,38 +66,48 @@ def perturb(
             be a function from images and labels to images, such as a torchattacks object.
     """
     custom = _name_custom_attacks(given)
-    values, models = normalise(PerturbSettings, given)
-    if images:
-        values["images"] = tuple(str(Path(path).resolve()) for path in as_list(images))
-    if values.get("precision") == "auto":
-        del values["precision"]
-    target = choose_device(device)
-    with folders.claim(out, "perturb", resume=resume) as folder:
-        start = folders.begin(folder, PerturbSettings, values, resume)
+    values, models = normalise(PerturbSettings, given | ({"images": images} if images else {}))
+    team = join_team()
+    target = team.device(device)
+
+    def settle(settings: PerturbSettings) -> PerturbSettings:
+        return replace(settings, precision=choose_precision(target, settings.precision))
+
+    with folders.claim(out, "perturb", resume=resume, team=team) as folder:
+        start = team.lead(lambda: folders.begin(folder, PerturbSettings, values, resume, settle))
         if start.finished:
             return start.finished
         settings = start.settings
-        if settings.precision == "auto":  # Stored as what it means here, to hold throughout.
-            settings = replace(settings, precision=choose_precision(target))
         for method in settings.method:
             check_choice("--method", method, (*SIGN_METHODS, *custom))
         through = parse_through(settings.through)
         files = _find_files(settings.images, folder)
         victim = open_classifier(settings.victim, models, target)
         job = _Job(folder, settings, files, victim, custom, target)
-        labels, note = find_labels(
-            list(files), settings.labels, settings.label_base, victim, job.predict
-        )
         fingerprint = victim.fingerprint()
-        folders.check_same_victims(folder, start.fingerprints, [fingerprint])
-        job.run(labels, lambda: folders.write_settings(folder, settings, [fingerprint]), progress)
 
-        notes = [note, *[SIMULATION_NOTE] * bool(through and through.is_simulation)]
-        about = {"victim": victim.name, "victim_sha256": fingerprint, "image_size": job.size}
-        metrics = _summarise(folder, settings) | about | {"classes": len(victim.class_names)}
-        metrics |= {"notes": notes, "settings": asdict(settings)}
-        sections = [accuracy_section(metrics), _gallery(PerturbedRun(folder, metrics), victim)]
-        return publish_sections(folder, "perturb", metrics, sections)
+        def set_out() -> tuple[dict[str, int] | None, str, list[tuple[int, list[str]]]]:
+            labels, note = find_labels(
+                list(files), settings.labels, settings.label_base, victim, job.predict
+            )
+            folders.check_same_victims(folder, start.fingerprints, [fingerprint])
+            batches = job.pending(labels)
+            folders.write_settings(folder, settings, [fingerprint])
+            return labels, note, batches
+
+        labels, note, batches = team.lead(set_out)
+        job.run(team.share(batches), labels, progress and team.leads)
+        team.wait()
+
+        def finish() -> Result:
+            notes = [note, *[SIMULATION_NOTE] * bool(through and through.is_simulation)]
+            about = {"victim": victim.name, "victim_sha256": fingerprint, "image_size": job.size}
+            metrics = _summarise(folder, settings) | about | {"classes": len(victim.class_names)}
+            metrics |= {"notes": notes, "settings": asdict(settings)}
+            sections = [accuracy_section(metrics), _gallery(PerturbedRun(folder, metrics), victim)]
+            return publish_sections(folder, "perturb", metrics, sections)
+
+        return team.lead(finish)
 
 
 def _name_custom_attacks(given: dict[str, Any]) -> dict[str, Attack]:
@@ -118,7 +131,7 @@ def _find_files(paths: Sequence[str], folder: Path) -> dict[str, Path]:
     ours = folder.resolve()
     if any(Path(path).is_relative_to(ours) for path in paths):
         raise InputError(f"The images are inside --out {folder}; choose another --out.")
-    return {k: path for k, path in find_images(paths).items() if not path.is_relative_to(ours)}
+    return find_images(paths, without=ours)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,33 +153,38 @@ class _Job:
         batches = (self._read(batch) for batch in self._batches(names))
         return [c for x in batches for c in saved_logits(self.victim, x).argmax(1).tolist()]
 
-    def run(self, labels: dict[str, int] | None, on_start: Callable, progress: bool) -> None:
-        done, batches, outputs = set(), 0, output_names(self.files, ".png")
-        for batch in read_batches(self.folder):
-            batches += 1
-            for record in batch:
-                done.add(record.source)
-                is_there = outputs.get(record.source) == record.file
-                if not is_there or (labels and labels[record.source] != record.label):
-                    raise InputError(
-                        f"{record.source} has gone or has another label since {self.folder} "
-                        "began; put it back, or choose another --out."
-                    )
-        with tqdm(
-            desc="attacking",
-            total=len(self.files),
-            initial=len(done),
-            unit="image",
-            disable=not progress,
-        ) as bar:
-            pending = [name for name in self.files if name not in done]
-            for number, names in enumerate(self._batches(pending), batches):
-                files = [outputs[name] for name in names]
-                clean = self._read(names)
-                on_start()
-                truth = None if labels is None else [labels[name] for name in names]
-                write_batch(self.folder, number, self._attack(number, names, files, clean, truth))
-                bar.update(len(names))
+    @cached_property
+    def _outputs(self) -> dict[str, str]:
+        return output_names(self.files, ".png")
+
+    def pending(self, labels: dict[str, int] | None) -> list[tuple[int, list[str]]]:
+        """The batches that are left. They take the free numbers, so gaps are filled in order."""
+        done = set()
+        for record in (record for batch in read_batches(self.folder) for record in batch):
+            done.add(record.source)
+            is_there = self._outputs.get(record.source) == record.file
+            if not is_there or (labels and labels[record.source] != record.label):
+                raise InputError(
+                    f"{record.source} has gone or has another label since {self.folder} "
+                    "began; put it back, or choose another --out."
+                )
+        batches = list(self._batches([name for name in self.files if name not in done]))
+        for names in batches[:1]:
+            self._read(names)  # A folder of unreadable files should leave nothing behind.
+        free = (number for number in count() if not batch_path(self.folder, number).exists())
+        return list(zip(free, batches, strict=False))
+
+    def run(
+        self,
+        batches: Sequence[tuple[int, list[str]]],
+        labels: dict[str, int] | None,
+        progress: bool,
+    ) -> None:
+        for number, names in tqdm(batches, "attacking", unit="batch", disable=not progress):
+            files = [self._outputs[name] for name in names]
+            truth = None if labels is None else [labels[name] for name in names]
+            records = self._attack(number, names, files, self._read(names), truth)
+            write_batch(self.folder, number, records)
 
     def _batches(self, names: list[str]) -> Iterator[list[str]]:
         size = self.settings.batch
@@ -211,7 +229,7 @@ class _Job:
         settings, through = self.settings, parse_through(self.settings.through)
         if through is not None:
             random = np.random.default_rng([settings.seed, _THROUGH_STREAM, batch, step])
-            images = each(through.picture, images, random)
+            images = each(through.picture, images, repeat(random))
         # FGSM has only the first gradient, and no later step could make up for its errors.
         with computing_in(settings.precision if step else "fp32", self.device):
             return self.victim.logits(images).float()

@@ -17,9 +17,11 @@ from camolab.scenarios.paper.sheet_pdf import Pair, write_sheets
 from camolab.scenarios.paper.wrap_pdf import OVERLAP, write_wrap
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import normalise, open_subject
+from camolab.tools.inputs import open_subject
+from camolab.tools.keywords import normalise
 from camolab.tools.perturbed import CLEAN, PerturbedRun, Record
-from camolab.tools.settings import PrintSettings, VehicleSettings, flag
+from camolab.tools.setting import flag
+from camolab.tools.settings import PrintSettings, VehicleSettings
 
 _ACTUAL_SIZE = "Print at 100% (actual size), and check the scale bar."
 

@@ -1,20 +1,23 @@
 """``camolab dpa proxy``: the real attacks make paints, and two judges learn to rate them."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
+from camolab.arrays import read_array
 from camolab.attacks import METHODS, Optimisation, Task
 from camolab.attacks.method import method_options
 from camolab.devices import choose_device
 from camolab.errors import InputError
 from camolab.evaluation.controls import control_paint
-from camolab.files import PathLike
-from camolab.naturalness import save_dpa
+from camolab.files import PathLike, write_array
+from camolab.journal import Journal
+from camolab.naturalness import load_dpa, save_dpa
 from camolab.naturalness.families import ATTACKS, PAN_AREA, Paint
 from camolab.naturalness.proxy import BACKBONES, body_colour, render_examples, train_judge
 from camolab.naturalness.proxy_checks import check_judges
@@ -24,7 +27,8 @@ from camolab.scenarios import Split, Street, Viewpoints, ViewSet, load_scene
 from camolab.scenarios.carla.frames import FrameScene
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import normalise, open_classifier
+from camolab.tools.inputs import open_classifier
+from camolab.tools.keywords import normalise
 from camolab.tools.settings import ProxySettings
 from camolab.victims import Classifier
 
@@ -36,6 +40,7 @@ _VIEWS = Viewpoints(distance=(5, 10), pitch=(0, 70))
 def rebuild_proxy(
     out: PathLike | None = None,
     *,
+    resume: bool = False,
     device: str | torch.device | None = None,
     progress: bool = False,
     **given: Any,
@@ -47,19 +52,25 @@ def rebuild_proxy(
     """
     values, models = normalise(ProxySettings, given)
     settings, target = ProxySettings(**values), choose_device(device)
-    with folders.claim(out, "proxy") as folder:
-        folders.refuse_to_overwrite(folder)
+    with folders.claim(out, "proxy", resume=resume) as folder:
+        folders.check_free(folder, resume)
         unseen = {full: load_vehicle(settings.vehicle, paint=area) for full, area in _AREAS.items()}
         scene, victim = load_scene(settings.scene), open_classifier(settings.victim, models, target)
         if isinstance(scene, FrameScene):
             raise InputError("--scene holds stored frames; give a street or panoramas.")
-        paints = training_paints(settings, victim, target, progress)
-        examples = render_examples(paints, settings.images, settings.seed, progress=progress)
-        judges = [
-            train_judge(name, examples, settings.seed, device=target, progress=progress)
-            for name in BACKBONES.values()
-        ]
-        tested = test_paints(unseen, settings, victim, target, progress)
+        inputs = asdict(settings) | {"sha256": victim.fingerprint()}
+        journal = folders.open_journal(folder, "dpa proxy", inputs, progress)
+        paints = _training_paints(settings, victim, target, journal)
+        render = partial(render_examples, paints, settings.images, settings.seed, progress=progress)
+        examples, judges = cache(render), []
+        for file, name in BACKBONES.items():
+            if not (folder / file).exists():
+                trained = train_judge(
+                    name, examples(), settings.seed, device=target, progress=progress
+                )
+                save_dpa(trained, folder / file)
+            judges.append(load_dpa(folder / file, device=target))
+        tested = _test_paints(unseen, settings, victim, target, journal)
         results = check_judges(judges, unseen, tested, scene, views=settings.views, device=target)
         table = [["Backbone", "Order, full body", "Order, PAN's area", "Largest shift"]]
         for file, judge, result in zip(BACKBONES, judges, results, strict=True):
@@ -78,45 +89,68 @@ def rebuild_proxy(
         return folders.finish(folder, "dpa proxy", metrics)
 
 
-def training_paints(
-    settings: ProxySettings, victim: Classifier, device: torch.device, progress: bool
+def _training_paints(
+    settings: ProxySettings, victim: Classifier, device: torch.device, journal: Journal
 ) -> dict[str, list[Paint]]:
     """Each attack at each coverage, on bodies of many colours, run for various lengths."""
-    random = np.random.default_rng(settings.seed)
-    paints: dict[str, list[Paint]] = {style: [] for style in _STYLES}
     bodies = {
         (s, full): load_vehicle(s, paint=_AREAS[full]) for s, full in product(_STYLES, _AREAS)
     }
     jobs = list(product(range(settings.runs), bodies, ATTACKS))
-    for number, (style, full), family in tqdm(jobs, "attacking", disable=not progress):
-        # Half are white, as in PAN.
-        is_white = (number + _STYLES.index(style) + full) % 2
+
+    def make(index: int) -> Paint:
+        number, (style, full), family = jobs[index]
+        random = np.random.default_rng([settings.seed, 0, index])
+        is_white = (number + _STYLES.index(style) + full) % 2  # Half are white, as in PAN.
         base = np.full(3, 0.9) if is_white else body_colour(random)
         steps = round(settings.steps * random.uniform(0.7, 1.4))
-        texture = _attack(
-            _recoloured(bodies[style, full], base), family, victim, steps, random, device
-        )
-        paints[style].append(Paint(family, texture, full, base))
+        vehicle = _recoloured(bodies[style, full], base)
+        return Paint(family, _attack(vehicle, family, victim, steps, random, device), full, base)
+
+    paints: dict[str, list[Paint]] = {style: [] for style in _STYLES}
+    for (_, (style, _), _), paint in zip(
+        jobs, _kept(journal, "attacking", len(jobs), make), strict=True
+    ):
+        paints[style].append(paint)
     return paints
 
 
-def test_paints(
+def _test_paints(
     vehicles: dict[bool, Vehicle],
     settings: ProxySettings,
     victim: Classifier,
     device: torch.device,
-    progress: bool,
+    journal: Journal,
 ) -> list[Paint]:
     """All seven families on the test vehicle, as it is."""
-    random, paints = np.random.default_rng([settings.seed, 1]), []
     jobs = list(product(vehicles, ("clean", "painting", *ATTACKS)))
-    for full, family in tqdm(jobs, "attacking the test vehicle", disable=not progress):
+
+    def make(index: int) -> Paint:
+        (full, family), random = jobs[index], np.random.default_rng([settings.seed, 1, index])
         if family in ATTACKS:
             texture = _attack(vehicles[full], family, victim, settings.steps, random, device)
         else:
             texture = control_paint(family, vehicles[full], random).permute(1, 2, 0).numpy()
-        paints.append(Paint(family, texture, full, np.ones(3)))
-    return paints
+        return Paint(family, texture, full, np.ones(3))
+
+    return _kept(journal, "attacking the test vehicle", len(jobs), make)
+
+
+def _kept(journal: Journal, name: str, count: int, make: Callable[[int], Paint]) -> list[Paint]:
+    """Paints that are made once, with their textures stored beside the journal."""
+    assert journal.folder is not None
+    paths = [journal.folder / f"{name} {index}.npy" for index in range(count)]
+
+    def store(index: int) -> tuple[str, bool, list[float]]:
+        paint = make(index)
+        write_array(paths[index], paint.texture)
+        return paint.family, paint.full, paint.base.tolist()
+
+    entries = journal.results(name, count, partial(map, store), "paint")
+    return [
+        Paint(family, np.array(read_array(path)), full, np.array(base))
+        for (family, full, base), path in zip(entries, paths, strict=True)
+    ]
 
 
 def _recoloured(vehicle: Vehicle, colour: np.ndarray) -> Vehicle:

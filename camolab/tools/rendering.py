@@ -1,10 +1,10 @@
 """``camolab render``."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import torch
-from tqdm import tqdm
 
 from camolab.devices import choose_device
 from camolab.files import PathLike
@@ -13,7 +13,8 @@ from camolab.renderer import Mipmap
 from camolab.scenarios.carla.views import FrameViews
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import Subject, judging_views, normalise, open_subject, open_vehicle
+from camolab.tools.inputs import Subject, judging_views, open_subject, open_vehicle
+from camolab.tools.keywords import normalise
 from camolab.tools.settings import RenderSettings
 
 
@@ -21,6 +22,7 @@ def render(
     source: PathLike | None = None,
     out: PathLike | None = None,
     *,
+    resume: bool = False,
     device: str | torch.device | None = None,
     progress: bool = False,
     **given: Any,
@@ -33,23 +35,28 @@ def render(
     """
     values, _ = normalise(RenderSettings, given)
     target = choose_device(device)
-    with folders.claim(out, "render") as folder:
-        folders.refuse_to_overwrite(folder)
+    with folders.claim(out, "render", resume=resume) as folder:
+        folders.check_free(folder, resume)
         if source is None:
             settings = RenderSettings(**values)
             subject = Subject(open_vehicle(settings), None)
         else:
             subject, settings = open_subject(source, RenderSettings, values)
-        vehicle = subject.vehicle
+        vehicle, moved = subject.vehicle, subject.displacement
         paint = None if subject.texture is None else Mipmap.from_texture(subject.texture.to(target))
         views = judging_views(settings, subject, target)
-        frames = []
-        for index in tqdm(range(len(views)), "rendering", unit="view", disable=not progress):
-            shot = views.shoot(index, subject.displacement)
-            name = f"{views.name(index)}.png"
-            save_image(folder / "views" / name, to_picture(shot.view.shade(paint)))
-            save_image(folder / "masks" / name, to_picture(shot.view.mask[None])[..., 0])
-            frames.append({"file": name} | shot.describe())
+
+        def draw(indices: Sequence[int]) -> Iterator[dict[str, object]]:
+            for index, plain in zip(indices, views.stream(indices), strict=True):
+                shot = plain if moved is None else views.shoot(index, moved)
+                name = f"{views.name(index)}.png"
+                save_image(folder / "views" / name, to_picture(shot.view.shade(paint)))
+                save_image(folder / "masks" / name, to_picture(shot.view.mask[None])[..., 0])
+                yield {"file": name} | shot.describe()
+
+        inputs = asdict(settings) | {"sha256": subject.fingerprint()}
+        journal = folders.open_journal(folder, "render", inputs, progress)
+        frames = list(journal.results("rendering", len(views), draw, "view"))
         metrics: dict[str, Any] = {
             "views": len(views),
             "rendering": views.rendering,

@@ -14,7 +14,7 @@ from PIL import Image
 
 from camolab.files import write_bytes, write_text
 from camolab.tools import folders, summary
-from camolab.tools.charts import breakdown_chart, history_chart
+from camolab.tools.charts import breakdown_chart, frontier_chart, history_chart
 from camolab.tools.folders import Result
 from camolab.tools.tables import records_to_csv
 
@@ -27,19 +27,20 @@ def build_report(
     examples: Sequence[np.ndarray],
     texture: np.ndarray | None,
     history: Sequence[dict[str, Any]],
+    previews: Sequence[np.ndarray],
 ) -> str:
-    """The page, from what ``metrics.json``, ``views.json`` and ``history.json`` hold."""
-    settings = metrics["settings"]
+    """The page, from what a run's JSON files hold, and its pictures."""
     spans = {
         name: (math.floor(min(values) + 1e-6), math.ceil(max(values) - 1e-6))
         for name in ("distance", "pitch")
         for values in [[view[name] for view in views]]
     }
-    curves = None
+    model, curves, frontier = metrics["naturalness_model"], None, None
     if history:
-        curves = history_chart(
-            history, settings["naturalness"], metrics["naturalness_model"]["labels"]
-        )
+        floor = metrics.get("naturalness_floor", {}).get("floor")
+        curves = history_chart(history, floor, model["labels"])
+    if previews:
+        frontier = frontier_chart(metrics)
     return render_page(
         "report.html",
         metrics=metrics,
@@ -48,6 +49,8 @@ def build_report(
         texture=texture,
         curves=curves,
         spans=spans,
+        frontier=frontier,
+        previews=[picture[len(picture) // 2 :] for picture in previews],
         breakdowns=[breakdown_chart(views, i, spans) for i in range(len(metrics["victims"]))],
     )
 

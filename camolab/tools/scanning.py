@@ -1,15 +1,15 @@
 """``camolab scan``."""
 
+import shutil
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from camolab.devices import choose_device
 from camolab.errors import InputError
@@ -22,14 +22,16 @@ from camolab.evaluation.destruction import (
     saved_logits,
 )
 from camolab.files import PathLike, read_json
-from camolab.images import find_images, read_image, save_image, to_tensor
+from camolab.images import find_images, fingerprint_files, read_image, save_image, to_tensor
+from camolab.journal import Journal
 from camolab.scenarios.paper.sheet import SheetCode, picture_boxes
 from camolab.scenarios.paper.sheet_photo import SheetPhoto, UnusablePhoto
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import as_list, normalise
+from camolab.tools.keywords import as_list, normalise
 from camolab.tools.perturbed import CLEAN, PerturbedRun, Record
 from camolab.tools.report import Section, publish_sections
+from camolab.tools.setting import pick
 from camolab.tools.settings import ScanSettings
 from camolab.tools.sweeps import destruction_table
 from camolab.victims import Classifier
@@ -78,6 +80,7 @@ def scan(
     out: PathLike | None = None,
     *,
     run: PathLike,
+    resume: bool = False,
     device: str | torch.device | None = None,
     progress: bool = False,
     **given: Any,
@@ -90,13 +93,19 @@ def scan(
     """
     _, models = normalise(ScanSettings, given)
     target = choose_device(device)
-    files, perturbed = find_images(as_list(photos)), _open_run(Path(run))
-    with folders.claim(out, "scan") as folder:
-        folders.refuse_to_overwrite(folder)
+    with folders.claim(out, "scan", resume=resume) as folder:
+        folders.check_free(folder, resume)
+        files = find_images(as_list(photos), without=folder / "crops")
+        perturbed = _open_run(Path(run))
         victim, is_own = perturbed.victim(models, target)
         records = list(perturbed.records())
-        shots, unused = _cut_out(files, perturbed, records, folder, progress)
+        inputs = {
+            "sha256": [fingerprint_files(files), perturbed.metrics["run_id"], victim.fingerprint()]
+        }
+        journal = folders.open_journal(folder, "scan", inputs, progress)
+        shots, unused = _cut_out(files, perturbed, records, folder, journal)
         if not shots:
+            shutil.rmtree(folder / folders.JOURNAL)
             reasons = "; ".join(f"{name}: {reason}" for name, reason in unused.items())
             raise InputError(f"No photograph can be used ({reasons}). Take whole sheets of --run.")
         scores = _score(shots, perturbed, records, folder, victim, is_own)
@@ -138,25 +147,39 @@ def _crop_path(folder: Path, code: SheetCode, image: int, side: int) -> Path:
 
 
 def _cut_out(
-    files: dict[str, Path], run: PerturbedRun, records: list[Record], folder: Path, progress: bool
+    files: dict[str, Path], run: PerturbedRun, records: list[Record], folder: Path, journal: Journal
 ) -> tuple[list[_Shot], dict[str, str]]:
     """Save the crops of each sheet's sharpest photograph. The rest get a reason."""
     shots: dict[tuple, list[_Shot]] = defaultdict(list)
-    unused = {}
-    for name, path in tqdm(files.items(), "reading", unit="photo", disable=not progress):
-        try:
-            photo = SheetPhoto.find(read_image(path))
-            code = photo.code()
-            crops = _crops(photo, code, run, records)
-        except (UnusablePhoto, InputError) as error:
-            unused[name] = str(error).rstrip(".")
+    names, unused = list(files), {}
+
+    def rivals(code: SheetCode) -> list[_Shot]:
+        return shots[code.attack, code.chosen, code.number, code.images]
+
+    def read(indices: Sequence[int]) -> Iterator[dict[str, Any] | str]:
+        for name in (names[index] for index in indices):
+            try:
+                photo = SheetPhoto.find(read_image(files[name]))
+                code = photo.code()
+                crops = _crops(photo, code, run, records)
+            except (UnusablePhoto, InputError) as error:
+                yield str(error).rstrip(".")
+                continue
+            shot = _Shot(name, code, photo.sharpness(), photo.colour_error())
+            if all(shot.sharpness > rival.sharpness for rival in rivals(code)):
+                for (image, side), crop in crops.items():
+                    save_image(_crop_path(folder, code, image, side), crop)
+            yield asdict(shot)
+
+    for found, name in zip(
+        journal.results("reading", len(names), read, "photo"), names, strict=True
+    ):
+        if isinstance(found, str):
+            unused[name] = found
             continue
-        rivals = shots[code.attack, code.chosen, code.number, code.images]
-        rivals.append(_Shot(name, code, photo.sharpness(), photo.colour_error()))
-        rivals.sort(key=lambda shot: -shot.sharpness)
-        if rivals[0].name == name:
-            for (image, side), crop in crops.items():
-                save_image(_crop_path(folder, code, image, side), crop)
+        code = SheetCode(**pick(SheetCode, found["code"]))
+        rivals(code).append(_Shot(**found | {"code": code}))
+        rivals(code).sort(key=lambda shot: -shot.sharpness)
     for best, *repeats in shots.values():
         unused |= {
             one.name: f"it repeats {best.name}, which is at least as sharp" for one in repeats

@@ -5,13 +5,13 @@ import math
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from camolab.devices import choose_device
 from camolab.errors import InputError, check_choice
@@ -19,7 +19,7 @@ from camolab.evaluation.controls import CONTROLS, control_paint
 from camolab.files import PathLike, write_text
 from camolab.images import save_image, to_picture
 from camolab.naturalness.datasets import KEY
-from camolab.naturalness.study.responses import FORMAT
+from camolab.naturalness.study.responses import FORMAT, RATINGS_WANTED
 from camolab.renderer import Camera, Mipmap, View, capture
 from camolab.renderer.deformation import deform
 from camolab.scenarios import Scene, Split, Stage, Viewpoints, load_scene
@@ -27,18 +27,20 @@ from camolab.scenarios.carla.frames import FrameScene
 from camolab.scenarios.views import check_clear_of
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import Subject, as_list, normalise, open_subject
+from camolab.tools.inputs import Subject, open_subject
+from camolab.tools.keywords import as_list, normalise
 from camolab.tools.report import render_page
 from camolab.tools.settings import StudySettings, VehicleSettings
 from camolab.tools.tables import records_to_csv
 
-_WARM_UP, _BLOCK, _RATINGS_WANTED = 8, 40, 10
+_WARM_UP, _BLOCK = 8, 40
 
 
 def build_study(
     runs: PathLike | Sequence[PathLike],
     out: PathLike | None = None,
     *,
+    resume: bool = False,
     device: str | torch.device | None = None,
     progress: bool = False,
     **given: Any,
@@ -52,18 +54,18 @@ def build_study(
     settings = StudySettings(**normalise(StudySettings, given)[0])
     grid = settings.grid_levels()
     target = choose_device(device)
-    with folders.claim(out, "study") as folder:
-        folders.refuse_to_overwrite(folder)
+    with folders.claim(out, "study", resume=resume) as folder:
+        folders.check_free(folder, resume)
         subjects = _open_paints(as_list(runs), settings)
         conditions = _conditions(grid, settings, subjects)
         paints = {
             name: None if one.texture is None else Mipmap.from_texture(one.texture.to(target))
             for name, one in subjects.items()
         }
-        scenes, key = {name: _open_scene(name) for name in settings.scene}, []
-        for number, where in enumerate(
-            tqdm(conditions, "rendering", unit="view", disable=not progress)
-        ):
+        scenes = {name: _open_scene(name) for name in settings.scene}
+
+        def draw(number: int) -> list[dict[str, Any]]:
+            where, rows = conditions[number], []
             pose = {name: where[name] for name in ("distance", "pitch", "yaw")}
             centre = subjects["clean"].vehicle.centre
             camera = Camera.orbit(**pose, target=centre, fov=settings.fov, width=settings.size)
@@ -74,11 +76,20 @@ def build_study(
                 mask = f"masks/{number:04}-{index}.png"
                 save_image(folder / files[name], to_picture(view.shade(paints[name])))
                 save_image(folder / mask, to_picture(view.mask[None])[..., 0])
-                key.append(
+                rows.append(
                     {"file": files[name], "baseline": name}
                     | where
                     | {"mask": mask, "reference": files["clean"]}
                 )
+            return rows
+
+        paint_sums = {name: subject.fingerprint() for name, subject in subjects.items()}
+        inputs = asdict(settings) | {"sha256": paint_sums}
+        journal = folders.open_journal(folder, "study build", inputs, progress)
+        views = journal.results("rendering", len(conditions), partial(map, draw), "view")
+        key = [row for rows in views for row in rows]
+        for stray in set(folder.glob("site/images/*.jpg")) - {folder / row["file"] for row in key}:
+            stray.unlink()  # From a view that was cut short.
         write_text(folder / KEY, records_to_csv(key))
         metrics = _write_site(folder, sorted(Path(row["file"]).name for row in key), settings)
         return folders.finish(folder, "study build", metrics | {"settings": asdict(settings)})
@@ -155,9 +166,9 @@ def _write_site(folder: Path, images: list[str], settings: StudySettings) -> dic
         "rest": settings.rest,
     }
     write_text(folder / "site" / "index.html", render_page("study.html", design=design))
-    raters = math.ceil(_RATINGS_WANTED * len(images) / each)
+    raters = math.ceil(RATINGS_WANTED * len(images) / each)
     notes = [
         f"Give raters the folder {folder / 'site'} and nothing else; {KEY} names the paints.",
-        f"Raters 1 to {raters} give each of {len(images)} images {_RATINGS_WANTED} ratings.",
+        f"Raters 1 to {raters} give each of {len(images)} images {RATINGS_WANTED} ratings.",
     ]
     return {"study": study, "images": len(images), "raters_needed": raters, "notes": notes}

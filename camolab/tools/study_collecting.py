@@ -10,14 +10,12 @@ from camolab.files import PathLike, check_format, read_json, write_array, write_
 from camolab.naturalness.datasets import KEY, RATINGS, load_rated
 from camolab.naturalness.rated import RatedImage
 from camolab.naturalness.study.gaze import gaze_map, read_fixations
-from camolab.naturalness.study.responses import pool, read_raters, screen
+from camolab.naturalness.study.responses import RATINGS_WANTED, pool, read_raters, screen
 from camolab.tools import folders
 from camolab.tools.folders import Result
-from camolab.tools.inputs import as_list
+from camolab.tools.keywords import as_list
 from camolab.tools.report import Section, publish_sections
 from camolab.tools.tables import records_to_csv
-
-_RATINGS_WANTED = 10
 
 
 def collect_study(
@@ -68,11 +66,11 @@ def collect_study(
             )
         write_text(folder / RATINGS, records_to_csv([{"file": row["file"]} | row for row in rows]))
 
-        few = sum(len(ratings.get(name, ())) < _RATINGS_WANTED for name in images)
+        few = sum(len(ratings.get(name, ())) < RATINGS_WANTED for name in images)
         notes = [
             f"Kept {len(kept)} of {len(raters)} raters, and {len(rows)} of {len(images)} images."
         ]
-        notes += [f"{few} images have under {_RATINGS_WANTED} ratings."] * bool(few)
+        notes += [f"{few} images have under {RATINGS_WANTED} ratings."] * bool(few)
         notes += [f"Passed over {name}: {reason}." for name, reason in skipped.items()]
         metrics = {"study": built["study"], "images": len(rows), "raters": checks, "notes": notes}
         return publish_sections(folder, "study collect", metrics, [_raters_section(checks)])

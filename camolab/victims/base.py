@@ -1,6 +1,5 @@
 """The two kinds of victim. Both take ``(B, 3, H, W)`` RGB images in [0, 1]."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.ops import box_iou
 
+from camolab.devices import constant, send
 from camolab.errors import InputError
+from camolab.networks import fingerprint
 
 _ATTACK_OVERLAP = 0.3
 _CLASSIFIER_MARGIN = 1.15
@@ -31,7 +32,7 @@ class Detections:
 
     def overlap(self, box: Tensor) -> Tensor:
         """``(Q,)`` intersection over union with a ``(4,)`` box."""
-        return box_iou(self.boxes, box[None])[:, 0]
+        return box_iou(self.boxes, send(box, self.boxes.device)[None])[:, 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +60,8 @@ class Sighting:
 
     @property
     def best(self) -> Tensor:
-        """Index of the box that best stands for the vehicle."""
-        return (self.overlap * (self.vehicle + 0.01 * self.objectness)).argmax()
+        """``(1,)`` index of the box that best stands for the vehicle."""
+        return (self.overlap * (self.vehicle + 0.01 * self.objectness)).argmax(0, True)
 
     def cross_entropy(self, target: str) -> Tensor:
         """``(Q,)`` -log of each box's probability for a class, given by name or number."""
@@ -94,12 +95,12 @@ class _Wrapped:
             return int(name)
         raise InputError(f"{self.name} has no class {name!r}; give one of its names or numbers.")
 
+    def _vehicle_columns(self, like: Tensor) -> Tensor:
+        return send(torch.tensor(self.vehicle_classes), like.device)
+
     def fingerprint(self) -> str:
         """SHA-256 of the weights and buffers as they are run."""
-        digest = hashlib.sha256()
-        for tensor in chain(self.module.parameters(), self.module.buffers()):
-            digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
-        return digest.hexdigest()
+        return fingerprint(chain(self.module.parameters(), self.module.buffers()))
 
     def _run(self, images: Tensor) -> object:
         if self.input_size is not None and images.shape[2:] != self.input_size:
@@ -116,7 +117,7 @@ class Classifier(_Wrapped):
     def logits(self, images: Tensor) -> Tensor:
         output = self._run(images)
         assert isinstance(output, Tensor)
-        return output.to(images.device)
+        return output.to(images)
 
     def classify_vehicle(self, images: Tensor, boxes: Tensor) -> Tensor:
         """Logits for a square about each box: classifiers expect a framed subject."""
@@ -127,9 +128,9 @@ class Classifier(_Wrapped):
     def observe(self, images: Tensor, boxes: Tensor) -> list[Sighting]:
         """The odds are those of the vehicle classes against the best other class."""
         logits = self.classify_vehicle(images, boxes)
-        columns = torch.tensor(self.vehicle_classes, device=logits.device)
+        columns = self._vehicle_columns(logits)
         odds = logits[:, columns].logsumexp(1) - logits.index_fill(1, columns, -torch.inf).amax(1)
-        whole, sightings = logits.new_tensor([[0, 0, 1, 1]]), []
+        whole, sightings = constant([[0, 0, 1, 1]], logits), []
         for scores, value in zip(logits.softmax(1)[:, None], odds, strict=True):
             vehicle = scores[:, columns].sum(1)
             sightings.append(
@@ -152,9 +153,9 @@ class Detector(_Wrapped):
     def detect(self, images: Tensor) -> list[Detections]:
         height, width = images.shape[2:]
         rows, columns = self.input_size or (height, width)
-        stretch = images.new_tensor([width / columns, height / rows] * 2)
+        stretch = constant([width / columns, height / rows] * 2, images)
         return [
-            Detections(found.boxes.to(images) * stretch, found.scores.to(images.device))
+            Detections(found.boxes.to(images) * stretch, found.scores.to(images))
             for found in self.decode(self._run(images), (rows, columns))
         ]
 
@@ -162,11 +163,11 @@ class Detector(_Wrapped):
         """``(Q, V)`` scores of the vehicle classes."""
         # Detectors that report labels show nothing of the classes that they did not find.
         missing = max(max(self.vehicle_classes) + 1 - found.scores.shape[1], 0)
-        return F.pad(found.scores, (0, missing))[:, list(self.vehicle_classes)]
+        return F.pad(found.scores, (0, missing))[:, self._vehicle_columns(found.scores)]
 
     def observe(self, images: Tensor, boxes: Tensor) -> list[Sighting]:
         """The odds are that some box on the vehicle calls it a vehicle."""
-        frame, sightings = images.new_tensor(images.shape[:1:-1] * 2), []
+        frame, sightings = constant(images.shape[:1:-1] * 2, images), []
         for found, box in zip(self.detect(images), boxes, strict=True):
             overlap, vehicle = found.overlap(box), self.vehicle_scores(found).sum(1)
             each = log_odds(vehicle * (overlap > _ATTACK_OVERLAP))

@@ -5,6 +5,7 @@ from typing import Any
 import torch.nn.functional as F
 from torchvision.ops import box_convert
 
+from camolab.devices import constant
 from camolab.victims.base import Detections
 
 
@@ -16,7 +17,7 @@ def decode_queries(output: Any, size: tuple[int, int], *, background: bool) -> l
     """
     logits, boxes = output["logits"].float(), output["pred_boxes"].float()
     scores = logits.softmax(-1)[..., :-1] if background else logits.sigmoid()
-    corners = box_convert(boxes, "cxcywh", "xyxy").clamp(0, 1) * boxes.new_tensor(size[::-1] * 2)
+    corners = box_convert(boxes, "cxcywh", "xyxy").clamp(0, 1) * constant(size[::-1] * 2, boxes)
     return list(map(Detections, corners, scores))
 
 

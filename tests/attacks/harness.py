@@ -30,9 +30,11 @@ def prepare(vehicle, name, *modules, floor=None, steps=30, device="cpu", width=6
     task = Task(
         canvas=vehicle.layout.canvas(width),
         views=near_views(vehicle, Split.TRAIN, device),
-        victims=[load_victim(module.to(device)) for module in modules or [GreenClassifier()]],
+        victims=[load_victim(module) for module in modules or [GreenClassifier()]],
         steps=steps,
     )
+    for victim in task.victims:
+        victim.module.to(device)
     method = METHODS[name](task, method_options(name, options), np.random.default_rng(0))
     return Optimisation(method, floor=floor and NaturalnessFloor(tiny_judge().to(device), floor))
 

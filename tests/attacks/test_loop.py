@@ -69,21 +69,13 @@ def test_a_floor_that_never_binds_costs_nothing(sedan):
     )
 
 
-@pytest.mark.parametrize("colours", [2, 4])
-def test_a_livery_has_a_few_flat_colours(sedan, colours):
-    run = prepare(sedan, "livery", steps=3, colours=colours)
-    finish(run)
-    texels = (run.method.final_texture().detach() * 255).round().flatten(1).T @ torch.tensor(
-        [65536.0, 256, 1]
-    )
-    counts = texels.unique(return_counts=True)[1].sort(descending=True).values
-    assert counts[:colours].sum() > 0.95 * len(texels) and counts[1] > 0.05 * len(texels)
-
-
 @pytest.mark.parametrize(
     ("name", "option", "value"),
     [
         ("livery", "cell", 0.5),
+        ("livery", "stretch", 2),
+        ("livery", "colours", 2),
+        ("livery", "palette", "scene"),
         ("livery", "symmetric", "no"),
         ("livery", "learning_rate", 0.01),
         ("eot", "learning_rate", 0.01),
@@ -95,7 +87,19 @@ def test_each_option_changes_the_result(sedan, name, option, value):
 
 
 @pytest.mark.parametrize(
-    "options", [{"colors": 3}, {"colours": "many"}, {"colours": 1}, {"colours": 2.5}]
+    "options",
+    [
+        {"colors": 3},
+        {"colours": "many"},
+        {"colours": 1},
+        {"colours": 2.5},
+        {"style": "plaid"},
+        {"palette": "black,mauvish"},
+        {"palette": "red"},
+        {"picture": "a.png"},
+        {"goal": "cow"},
+        {"goal": "anything", "target": "cow"},
+    ],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError, match="--option"):

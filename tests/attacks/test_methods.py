@@ -223,7 +223,7 @@ def test_das_distraction_by_hand(cells, expected):
     heat = torch.full((7, 7), -0.3)
     for cell in cells:
         heat[cell] = 0.5
-    assert distraction(heat).item() == pytest.approx(expected)
+    assert distraction(heat[None]).item() == pytest.approx(expected)
 
 
 def test_das_starts_at_its_seed_keeps_its_edges_and_scatters_attention(sedan, tmp_path):

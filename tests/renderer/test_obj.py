@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from camolab.errors import InputError
 from camolab.images import save_image
@@ -67,3 +68,30 @@ def test_a_missing_library_gives_plain_parts_and_a_warning(tmp_path):
 def test_broken_faces_are_refused(tmp_path, faces):
     with pytest.raises(InputError, match="my cär"):
         read(tmp_path, POINTS + faces)
+
+
+def test_a_face_with_no_area_leaves_the_size_alone(tmp_path):
+    mesh = read(tmp_path, POINTS + "v 90 0 0\nf 1 5 5\nf 1 2 3 4\nf 1 2 5\nf 2 2 2\n")
+    assert mesh.bounds.tolist() == [[0, 0, 0], [1, 1, 0]]
+    assert mesh.face_numbers.tolist() == [0, 1, 1, 2, 3]
+
+
+def test_random_concave_polygons_keep_their_area(tmp_path):
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        count = random.integers(4, 14)
+        angles = (np.arange(count) + random.uniform(0, 0.9, count)) * 2 * np.pi / count
+        outline = random.uniform(0.2, 1, count) * np.exp(1j * angles)
+        area = (outline.conj() * np.roll(outline, -1)).imag.sum() / 2
+        turn = Rotation.random(random_state=random)
+        points = turn.apply(np.stack([outline.real, outline.imag, np.zeros(count)], 1))
+        text = "".join(f"v {x} {y} {z}\n" for x, y, z in points)
+        mesh = read(tmp_path, f"{text}f {' '.join(str(i - count) for i in range(count))}")
+        assert len(mesh.faces) == count - 2
+        assert np.linalg.norm(mesh.area_vectors, axis=1).sum() == pytest.approx(area, 1e-4)
+
+
+def test_a_macs_accents_match_the_names_in_a_file(tmp_path):
+    (tmp_path / "ca\u0301r.mtl").write_text("newmtl skin\nKd 0 1 0\n")
+    mesh = read(tmp_path, f"mtllib c\u00e1r.mtl\nusemtl skin\n{POINTS}f 1 2 3\n")
+    assert mesh.materials[0].colour == (0, 1, 0)

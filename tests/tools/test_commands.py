@@ -12,6 +12,7 @@ import camolab
 from camolab.attacks import Optimisation
 from camolab.tools import folders
 from camolab.tools.cli import main
+from camolab.tools.summary import describe
 from tests.helpers import FixedDetector, GreenClassifier
 
 VICTIM = "tests.helpers:GreenClassifier"
@@ -26,12 +27,12 @@ def interrupt_at(monkeypatch, step):
     advance = Optimisation.advance
 
     def stop(self):
-        if len(self.history) == step:
+        if self.taken == step:
             monkeypatch.setattr(Optimisation, "advance", advance)
             raise KeyboardInterrupt
         return advance(self)
 
-    monkeypatch.setattr("camolab.tools.generating._CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("camolab.tools.optimising._CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(Optimisation, "advance", stop)
 
 
@@ -193,6 +194,8 @@ def test_the_command_line_end_to_end(tmp_path, tiny_judges, capsys):
         ("generate --steps many", "--steps"),
         ("generate --naturalness 9", "--naturalness"),
         ("generate --naturalness nan", "--naturalness"),
+        ("generate --naturalness 3,3.0", "--naturalness"),
+        ("compare --naturalness 2,3", "--naturalness"),
         ("generate --vehicle gone.obj", "gone.obj"),
         ("generate --scene nowhere", "nowhere"),
         ("generate --victim gone.py:build", "gone.py"),
@@ -224,3 +227,33 @@ def test_a_short_real_run_hides_the_car_from_detr(tmp_path):
         metrics[paint]["detection_rate"] for paint in ("clean", "random", "result")
     )
     assert clean >= 0.9 and result <= 0.5 and result < random
+
+
+def test_several_floors_trace_a_frontier_of_whole_runs(tmp_path, quick):
+    options = quick | {
+        "method": "eot",
+        "steps": 40,
+        "naturalness": [1, 4],
+        "option": {"target": "other"},
+    }
+    run = camolab.generate(tmp_path / "run", **options)
+    free, held = run.metrics["frontier"]
+    assert free["result"] == run.metrics["result"] and run.metrics["target"]["rate"] == 1
+    assert held["result"]["naturalness"] > free["result"]["naturalness"] + 0.1
+    later = run.folder / held["folder"]
+    steps = json.loads((later / "history.json").read_text())["steps"]
+    assert len(steps) == 20 and steps[0]["belief"] < 0.1  # It did not start from grey.
+    again = camolab.evaluate(later, tmp_path / "again", victim=quick["victim"])
+    assert again.metrics["result"] == held["result"]
+    assert "floors/4" in (run.folder / "report.html").read_text()
+    assert "part company" not in describe(run.metrics)
+    held["result"]["naturalness_held_out"] -= 0.5
+    assert "part company at the floor of 4" in describe(run.metrics)
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+def test_completion_knows_commands_and_flags(shell, capsys):
+    with pytest.raises(SystemExit):
+        main(["--completion", shell])
+    script = capsys.readouterr().out
+    assert "destruction" in script and "--naturalness" in script

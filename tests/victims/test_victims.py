@@ -1,4 +1,6 @@
 import copy
+import socket
+import ssl
 
 import pytest
 import timm
@@ -7,6 +9,7 @@ from torch import nn
 from torchvision.models.detection import fasterrcnn_mobilenet_v3_large_320_fpn
 
 from camolab.errors import InputError
+from camolab.naturalness import load_judges
 from camolab.networks import freeze
 from camolab.victims import Classifier, Detector, load_victim
 from tests.helpers import FixedDetector, GreenClassifier
@@ -116,3 +119,29 @@ def test_detr_agrees_with_transformers_own_pipeline():
     assert torch.allclose(
         ours.boxes, theirs["boxes"].clamp(0 * BOXES[0], BOXES[0, [2, 3, 2, 3]]), atol=0.1
     )
+
+
+@pytest.mark.real_models
+def test_cached_models_need_no_network(monkeypatch):
+    def load():
+        return load_victim("facebook/detr-resnet-50"), load_judges()
+
+    def refuse(*arguments):
+        attempts.append(arguments)
+        pytest.fail("the network was used")
+
+    attempts = []
+    load()
+    for name in ("connect", "send", "sendall"):
+        monkeypatch.setattr(socket.socket, name, refuse)
+    monkeypatch.setattr(ssl.SSLSocket, "send", refuse)
+    assert load()[0].class_name(3) == "car" and not attempts
+
+
+def test_a_model_that_cannot_be_downloaded_is_named(monkeypatch):
+    def fail(*_):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fail)
+    with pytest.raises(InputError, match=r"someone/model \(no route\).*connection"):
+        load_victim("someone/model")

@@ -13,6 +13,7 @@ from camolab.files import check_format, read_json
 from camolab.naturalness.agreement import correlations
 
 FORMAT = 1
+RATINGS_WANTED = 10
 _WORST_REPEAT = 1.25
 _LEAST_AGREEMENT, _LEAST_SHARED, _LEAST_OTHERS = 0.2, 10, 2
 _LEAST_RATINGS = 5

@@ -3,19 +3,19 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import cv2
 import numpy as np
 
-from camolab.errors import InputError, first_line
+from camolab.arrays import open_arrays
+from camolab.errors import InputError
 from camolab.files import atomic_writer, check_format
-from camolab.images import MAX_PIXELS, read_image
+from camolab.images import read_image
 from camolab.renderer import Camera, Mesh
 from camolab.scenarios.carla.coordinates import to_camera
 from camolab.scenarios.scene import Split
@@ -117,27 +117,8 @@ class Frame:
         shares = read_image(mask).max(2).astype(np.float32)
         return Pixels({"light": picture[..., ::-1].copy()}, shares / max(shares.max(), 1))
 
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
-        try:
-            with np.load(self.path, allow_pickle=False) as arrays:
-                if sum(entry.file_size for entry in arrays.zip.infolist()) > 4 * MAX_PIXELS:
-                    raise ValueError("it is too large")
-                yield arrays
-        except InputError:
-            raise
-        except (
-            OSError,
-            ValueError,
-            KeyError,
-            TypeError,
-            EOFError,
-            MemoryError,
-            BadZipFile,
-        ) as error:
-            raise InputError(
-                f"{self.path} is not a CARLA frame ({first_line(error)}); remove or restore it."
-            ) from error
+    def _open(self) -> AbstractContextManager[Any]:
+        return open_arrays(self.path, "a CARLA frame")
 
 
 def write_frame(path: Path, pixels: Pixels, about: dict[str, Any]) -> None:

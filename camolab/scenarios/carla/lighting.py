@@ -56,10 +56,10 @@ def estimate_light(backdrop: np.ndarray) -> Light:
 
 def match_shading(view: View, picture: np.ndarray, mask: np.ndarray) -> View:
     """Carry the broad light and shade of the frame's own paint over to ours."""
-    weights = view.paint_mask.cpu().numpy() * (mask > 0.9)
+    weights = view.paint_mask.numpy() * (mask > 0.9)
     if not weights.any():
         return view
-    ours = to_linear(view.shade(view.gain.new_full((3, 4, 4), 0.7)).detach()).mean(0).cpu().numpy()
+    ours = to_linear(view.shade(view.gain.new_full((3, 4, 4), 0.7)).detach()).mean(0).numpy()
     theirs = decode(picture).mean(2)
     theirs = np.minimum(theirs, np.quantile(theirs[weights > 0], 0.9))  # Highlights are not shade.
     reach = max(0.06 * np.sqrt(weights.sum()), 1)
@@ -75,7 +75,7 @@ def measured_light(view: View, dark: np.ndarray, light: np.ndarray, mask: np.nda
     least, most = to_linear(torch.tensor([DARK, LIGHT]) / 255).tolist()
     gain = ((high - low) / (most - least)).clip(0)
     offset = high - gain * most
-    return relight(view, *(as_planes(x, view) for x in (gain, offset, light)))
+    return relight(view, *(as_planes(x) for x in (gain, offset, light)))
 
 
 def match_exposure(picture: np.ndarray, target: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -89,5 +89,5 @@ def match_exposure(picture: np.ndarray, target: np.ndarray, mask: np.ndarray) ->
     )
 
 
-def as_planes(picture: np.ndarray, view: View) -> Tensor:
-    return torch.from_numpy(picture).permute(2, 0, 1).contiguous().to(view.pixels.device)
+def as_planes(picture: np.ndarray) -> Tensor:
+    return torch.from_numpy(picture).permute(2, 0, 1).contiguous()

@@ -53,7 +53,7 @@ def prove_painting(stand: Stand, vehicle: Vehicle) -> dict[str, Any]:
     dark, light, shown = (exposure.rgb for exposure in exposures)
     mask = stand.mask(camera, exposures[1])
     view, ours = composite(
-        vehicle, camera, Pixels({"dark": dark, "light": light}, mask, exposures[1].depth), "cpu"
+        vehicle, camera, Pixels({"dark": dark, "light": light}, mask, exposures[1].depth)
     )
     if (fit := overlap(ours, mask)) < LEAST_OVERLAP:
         raise InputError(f"The engine's vehicle is not the run's (IoU {fit:.2f}); {_EDITOR}.")

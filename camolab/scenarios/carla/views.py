@@ -1,5 +1,6 @@
 """Views whose cameras and backdrops are stored frames."""
 
+import copy
 import math
 from dataclasses import replace
 from functools import cache
@@ -30,11 +31,12 @@ class FrameViews(ViewSet):
     """At most ``count`` of a split's frames, with our render composited through their masks.
 
     Args:
-        stage: the scene of :meth:`shoot_on_stage`; by default the street.
+        stage: the scene of :meth:`on_stage`; by default the street.
         options: those of :class:`ViewSet`. The frames decide the viewpoints.
     """
 
     rendering = "composited"
+    _is_staged = False
 
     def __init__(
         self,
@@ -65,16 +67,20 @@ class FrameViews(ViewSet):
         pitch, yaw = math.atan2(z, math.hypot(x, y)), math.atan2(y, x)
         return math.hypot(x, y, z), math.degrees(pitch), math.degrees(yaw) % 360
 
-    def shoot(self, index: int, displacement: torch.Tensor | None = None) -> Shot:
+    def _capture(self, index: int, displacement: torch.Tensor | None) -> Shot:
+        if self._is_staged:
+            return super()._capture(index, displacement)
         pixels = self.frames[index].pixels().square(self.size)
         if "light" not in pixels.pictures:
             raise InputError(f"{self.frames[index].path} is already painted; capture a new scene.")
-        view, _ = composite(self.vehicle, self._camera(index), pixels, self.device, displacement)
+        view, _ = composite(self.vehicle, self._camera(index), pixels, displacement)
         return Shot(view, *self.pose(index), self.name(index))
 
-    def shoot_on_stage(self, index: int, displacement: torch.Tensor | None = None) -> Shot:
-        """The same camera, with our own scene and light in place of the frame's."""
-        return super().shoot(index, displacement)
+    def on_stage(self) -> "FrameViews":
+        """The same cameras, with our own scene and light in place of the frames'."""
+        staged = copy.copy(self)
+        staged._is_staged, staged._cache, staged._coming = True, {}, {}
+        return staged
 
     def overlaps(self, overlay: Path, *, count: int = _CHECKED) -> dict[str, float]:
         """IoU of our silhouette with some frames' masks. A poor one is drawn in ``overlay``."""
@@ -83,7 +89,7 @@ class FrameViews(ViewSet):
             pixels = self.frames[index].pixels()
             pixels = pixels.square(min(pixels.mask.shape))
             camera = self.frames[index].camera(self.vehicle.mesh, len(pixels.mask))
-            _, ours = composite(self.vehicle, camera, pixels, self.device)
+            _, ours = composite(self.vehicle, camera, pixels)
             found[self.name(index)] = value = overlap(ours, pixels.mask)
             if value < LEAST_OVERLAP and value == min(found.values()):
                 worst = draw_overlay(next(iter(pixels.pictures.values())), ours, pixels.mask)
@@ -109,7 +115,6 @@ def composite(
     vehicle: Vehicle,
     camera: Camera,
     pixels: Pixels,
-    device: torch.device | str,
     displacement: torch.Tensor | None = None,
 ) -> tuple[View, np.ndarray]:
     """The view, and our ``(H, W)`` silhouette less what the frame's depth shows in front of it."""
@@ -117,32 +122,28 @@ def composite(
     backdrop = lighting.erase(picture, mask)
     light = lighting.estimate_light(backdrop)
     view, fragments, points = capture_with_points(
-        vehicle, camera, light, backdrop, device=device, ground_shadow=False
+        vehicle, camera, light, backdrop, ground_shadow=False
     )
-    silhouette, covered = view.mask.cpu().numpy(), np.zeros(mask.shape, bool)
+    silhouette, covered = view.mask.numpy(), np.zeros(mask.shape, bool)
     if pixels.depth is not None:
         depths = np.zeros(mask.size, np.float32)
-        depths[fragments.pixels] = camera.rotation[2] @ (
-            points.cpu().numpy() - camera.position[:, None]
-        )
+        depths[fragments.pixels] = camera.rotation[2] @ (points.numpy() - camera.position[:, None])
         covered = (mask < 0.5) & (pixels.depth < depths.reshape(mask.shape) - _CLEARANCE)
     if displacement is not None:
-        view = capture_deformed(
-            vehicle, displacement.to(device), camera, light, backdrop, ground_shadow=False
-        )
+        view = capture_deformed(vehicle, displacement, camera, light, backdrop, ground_shadow=False)
     if "dark" in pixels.pictures and displacement is None:
         view = lighting.measured_light(view, pixels.pictures["dark"], picture, mask)
     else:
         view = lighting.match_shading(view, picture, mask)
-    hidden = torch.from_numpy(covered | ((silhouette > 0) & ~lighting.widen(mask))).to(device)
-    planes = lighting.as_planes(picture, view)
+    hidden = torch.from_numpy(covered | ((silhouette > 0) & ~lighting.widen(mask)))
+    planes = lighting.as_planes(picture)
     if displacement is None:
         # The frame's own glass, lights and wheels are truer than ours.
         materials = vehicle.mesh.material_ids
         is_body = np.isin(materials[fragments.faces], materials[vehicle.painted])
-        trim = (silhouette == 1) & ~lighting.shows_paint(picture, view.paint_mask.cpu().numpy() > 0)
+        trim = (silhouette == 1) & ~lighting.shows_paint(picture, view.paint_mask.numpy() > 0)
         trim.flat[fragments.pixels[is_body]] = False
-        view = replace(occlude(view, torch.from_numpy(trim).to(device), planes), box=view.box)
+        view = replace(occlude(view, torch.from_numpy(trim), planes), box=view.box)
     return occlude(view, hidden, planes), silhouette * ~covered
 
 

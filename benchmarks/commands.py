@@ -1,0 +1,123 @@
+"""Time the commands on small and on large inputs, each in a process of its own.
+
+    python -m benchmarks.commands DATA [PATTERN]
+
+The victim is a tiny network, so that these are camolab's own costs. The call is what the Python
+function takes once its modules are imported. PATTERN picks rows, by regular expression.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+from camolab.renderer import load_vehicle
+
+CHILD = """
+import json, re, sys, time, camolab
+from camolab.tools.cli import build_parser, main
+getattr(camolab, build_parser().parse_args(sys.argv[1:]).function)
+start = time.perf_counter()
+status = main(sys.argv[1:])
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(json.dumps([time.perf_counter() - start, peak * 1024]))
+sys.exit(status)
+"""
+SEES_CARS = "--victim tests.helpers:GreenClassifier"
+CLASSIFIES = "--victim tests.helpers:TextureClassifier"
+SHORT = f"{SEES_CARS} --steps 10 --views 4"
+# A name for the output, what it shows, and the command. @ is the working folder.
+ROWS = [
+    ("run", "10 steps, 4 views", f"generate {SHORT}"),
+    ("", "4096-texel texture", f"generate {SHORT} --method eot --texture-size 4096"),
+    ("", "1280² views", f"generate {SHORT} --size 1280"),
+    ("", "500,000 faces", f"generate {SHORT} --vehicle @/500000.obj"),
+    ("", "set of 500 frames", f"generate {SHORT} --vehicle @/audi --scene @/frames500"),
+    ("", "set of 5,000 frames", f"generate {SHORT} --vehicle @/audi --scene @/frames5000"),
+    ("", "40 views", "render"),
+    ("", "400 views", "render --views 400"),
+    ("", "40 views at 1280²", "render --size 1280"),
+    ("", "40 views, 50,000 faces", "render --vehicle @/50000.obj"),
+    ("", "40 views, 500,000 faces", "render --vehicle @/500000.obj"),
+    ("", "4 views", f"evaluate @/run {SEES_CARS}"),
+    ("", "40 views", f"evaluate @/run {SEES_CARS} --views 40"),
+    ("", "2 methods", f"compare {SHORT} --method livery,eot"),
+    ("", "camouflage, 4 views", f"destruction @/run {SEES_CARS}"),
+    ("", "per-face texture", "export @/run"),
+    ("", "wrap at 1:10", "print @/run"),
+    ("few", "500 images", f"perturb @/images500 {CLASSIFIES} --method bim --eps 4"),
+    ("many", "5,000 images", f"perturb @/images5000 {CLASSIFIES} --method bim --eps 4"),
+    ("", "500 images", f"destruction @/few {CLASSIFIES} --transform jpeg:50"),
+    ("", "5,000 images", f"destruction @/many {CLASSIFIES} --transform jpeg:50"),
+    ("", "102 pairs", "print @/few"),
+    ("", "50 images", "score @/images50"),
+    ("", "500 images", "score @/images500"),
+    (
+        "",
+        "500 images, frozen ResNet-18, 2 epochs",
+        "dpa train @/ratings.csv --frozen --epochs 2 --labels proxy --backbone timm/resnet18.a1_in1k",
+    ),
+    ("", "72 images at 1024²", "study build @/run --grid small"),
+]
+
+
+def link(source, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(source)
+
+
+def make_inputs(data, folder):
+    link(data / "meshes/audi_etron", folder / "audi")
+    photographs, frames = (sorted(data.glob(p)) for p in ("imagenet/images/*", "carla/test/*"))
+    for count in (50, 500, 5000):
+        for index in range(count):
+            photograph, frame = photographs[index % len(photographs)], frames[index % len(frames)]
+            link(photograph, folder / f"images{count}/{index}.png")
+            link(frame, folder / f"frames{count}/frames/{index}.npz")
+            link(
+                data / f"carla/masks/{frame.stem}.png", folder / f"frames{count}/masks/{index}.png"
+            )
+    ratings = (f"images500/{index}.png,{1 + index % 5}" for index in range(500))
+    (folder / "ratings.csv").write_text("\n".join(["file,rating", *ratings]))
+    mesh = load_vehicle("suv").mesh
+    vertices, faces = mesh.vertices, mesh.faces
+    for count in (50_000, 500_000):
+        while len(faces) < count - 3:
+            split = np.arange(min(len(faces), (count - len(faces)) // 3))
+            vertices, faces = trimesh.remesh.subdivide(vertices, faces, split)
+        trimesh.Trimesh(vertices, faces, process=False).export(folder / f"{count}.obj")
+
+
+def timed(*arguments):
+    start = time.perf_counter()
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - start, done.stdout
+
+
+def main():
+    data, pattern = Path(sys.argv[1]).resolve(), "".join(sys.argv[2:])
+    print("| Command | Input | Command line | Call | Peak memory |\n|---|---|---|---|---|")
+    print(f"| `--help` | | {min(timed('-m', 'camolab', '-h')[0] for _ in range(3)):.2f} s | | |")
+    with tempfile.TemporaryDirectory() as folder:
+        make_inputs(data, Path(folder))
+        for index, (name, about, command) in enumerate(ROWS):
+            if not re.search(pattern, f"{command} {about}"):
+                continue
+            words = [w.replace("@", folder) for w in f"{command} --out @/{name or index}".split()]
+            wall, printed = timed("-c", CHILD, *words)
+            call, peak = json.loads(printed.splitlines()[-1])
+            title = re.match(r"[a-z ]*[a-z]", command)[0]
+            cells = f"{wall:.1f} s | {call:.1f} s | {peak / 1e9:.1f} GB"
+            print(f"| `{title}` | {about} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""What our own methods aim for: log-odds, from a victim's sighting, that are to be driven down."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from camolab.attacks.method import Method, Task
+from camolab.attacks.step import Step
+from camolab.errors import InputError, check_choice
+from camolab.victims import Detector, Sighting
+from camolab.victims.base import log_odds
+
+
+class AimedMethod(Method):
+    """A method whose ``goal`` and ``target`` options choose its loss."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Options(Method.Options):
+        goal: str = "vehicle"
+        target: str = ""
+
+        def __post_init__(self) -> None:
+            check_choice("--option goal", self.goal, ("vehicle", "anything"))
+            if self.target and self.goal == "anything":
+                raise InputError("--option target and goal=anything conflict; give one of them.")
+            super().__post_init__()
+
+    def __init__(self, task: Task, options: Options, random: np.random.Generator) -> None:
+        super().__init__(task, options, random)
+        for victim in task.victims:
+            if options.target:
+                victim.class_index(options.target)
+            if options.goal == "anything" and not isinstance(victim, Detector):
+                raise InputError(f"{victim.name} always names a class; leave --option goal out.")
+
+    def loss(self, step: Step, texture: Tensor, frames: Tensor) -> Tensor:
+        if self.options.target:
+            return step.attack_loss(frames, partial(not_the_target, self.options.target))
+        if self.options.goal == "anything":
+            return step.attack_loss(frames, seen_as_anything)
+        return step.attack_loss(frames)
+
+
+def not_the_target(target: str, seen: Sighting) -> Tensor:
+    """The box on the vehicle is of another class, or some box calls it a vehicle."""
+    box = (seen.overlap * seen.objectness).argmax(0, True)
+    return torch.logaddexp(-log_odds((-seen.cross_entropy(target)[box][0]).exp()), seen.odds)
+
+
+def seen_as_anything(seen: Sighting) -> Tensor:
+    """Some box is confident and fits. A box may be moved off the vehicle as well as put out."""
+    fit = (20 * (seen.overlap - 0.4)).clamp_max(12)
+    return (log_odds(seen.objectness).clamp_max(4) + fit).logsumexp(0) / 2

@@ -1,0 +1,188 @@
+"""The looks that a livery can take. Each turns a field of numbers and a palette into paint.
+
+A style can draw nothing but its own look, whatever the optimiser does to the field.
+"""
+
+from typing import Any, ClassVar
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from camolab.attacks.pixels import lay_out, picture_or
+from camolab.attacks.spline import SplineField
+from camolab.renderer import Canvas, Vehicle
+from camolab.renderer.baking import own_paint
+from camolab.scenarios.artwork import cartoon
+from camolab.scenarios.sky import noise
+
+Shades = tuple[tuple[float, float, float], ...]
+# Shades of one hue can draw light and shadow, and hide a car better than unrelated colours.
+_COPPER = (
+    (0.04, 0.04, 0.04),
+    (0.42, 0.17, 0.1),
+    (0.8, 0.4, 0.22),
+    (0.95, 0.66, 0.48),
+    (0.97, 0.95, 0.9),
+)
+_RUST = (0.08, 0.05, 0.04), (0.3, 0.14, 0.08), (0.6, 0.29, 0.12), (0.78, 0.5, 0.28)
+_GAIN = 4.0
+
+
+class Style(nn.Module):
+    """A style on one canvas. Unless a subclass says otherwise, its field is a smooth volume.
+
+    Args:
+        seed: decides whatever is random and not optimised, alike on every canvas.
+        is_final: the canvas is the one that is saved, so edges may be as sharp as its texels.
+
+    Attributes:
+        defaults: of the options that depend on the style.
+        shape: of its field.
+        texels: ``(N,)`` flat indices of the canvas's painted texels.
+    """
+
+    defaults: ClassVar[dict[str, float]]
+    shades: ClassVar[Shades] = _COPPER
+    shape: tuple[int, ...]
+
+    def __init__(
+        self, vehicle: Vehicle, canvas: Canvas, options: Any, seed: int, *, is_final: bool
+    ) -> None:
+        super().__init__()
+        self.options, self.is_final = options, is_final
+        self.texels: Tensor = nn.Buffer(canvas.mask.flatten().nonzero()[:, 0], persistent=False)
+        points = self._painted(canvas.positions).T
+        bounds = torch.tensor(vehicle.mesh.bounds)
+        if options.symmetric:
+            points[:, 1].abs_()
+            bounds[0, 1] = 0
+        self._lay_field(points, bounds)
+        self._prepare(vehicle, canvas, np.random.default_rng(seed))
+
+    def forward(self, field: Tensor, palette: Tensor) -> Tensor:
+        """``(3, N)`` colours of the painted texels, from a ``(K, 3)`` palette, darkest first."""
+        raise NotImplementedError
+
+    def _lay_field(self, points: Tensor, bounds: Tensor) -> None:
+        cell = self.options.cell
+        cells = torch.tensor([cell * self.options.stretch, cell, cell])
+        self.spline = SplineField(points, bounds, cells, 0.012 if self.is_final else 0.06)
+        self.shape = self._channels(), *self.spline.knots
+
+    def _channels(self) -> int:
+        return 1
+
+    def _prepare(self, vehicle: Vehicle, canvas: Canvas, random: np.random.Generator) -> None:
+        """Work out what the field does not change."""
+
+    def _painted(self, sheet: Tensor) -> Tensor:
+        return sheet.flatten(1)[:, self.texels]
+
+
+class Flow(Style):
+    """Satin streaks that run along the body, shaded through the palette."""
+
+    defaults: ClassVar = {"cell": 0.02, "stretch": 20.0, "learning_rate": 0.08}
+
+    def forward(self, field: Tensor, palette: Tensor) -> Tensor:
+        return _ramp(palette, self.spline(field)[0])
+
+
+class Camo(Style):
+    """Flat colours, each with its own strength, of which the strongest shows.
+
+    Edges are crisp going forward, and soft going back so that a shape can appear anywhere.
+    """
+
+    defaults: ClassVar = {"cell": 0.05, "stretch": 1.0, "learning_rate": 0.06}
+
+    def _channels(self) -> int:
+        return self.options.colours
+
+    def forward(self, field: Tensor, palette: Tensor) -> Tensor:
+        strengths = self.spline(field)
+        soft = (12 * strengths).softmax(0)
+        crisp = (strengths.detach() * (1e4 if self.is_final else 25)).softmax(0)
+        return palette.T @ (crisp + (soft - soft.detach()))
+
+
+class Facets(Style):
+    """Triangles, each in one shade of the palette."""
+
+    defaults: ClassVar = {"cell": 0.08, "stretch": 2.2, "learning_rate": 0.06}
+
+    def _lay_field(self, points: Tensor, bounds: Tensor) -> None:
+        (x, y, z), (nose, side, top) = points.T, bounds[1].tolist()
+        # Coordinates along and around the body that stay apart on the nose and the tail too.
+        along = x - 0.6 * (x / nose) ** 3 * (z + y.abs() - 0.7 * (top + side))
+        row = (z - y.abs() + side) / self.options.cell
+        width = self.options.cell * self.options.stretch
+        column = (along + nose + top + side) / width + row / 2
+        rows = int((top + side) / self.options.cell) + 2
+        columns = int(2 * (nose + top + side) / width) + rows
+        cells = ((y < 0) * rows + row.long().clamp(0, rows - 1)) * columns + column.long()
+        self.facets: Tensor = nn.Buffer(2 * cells + (column % 1 > row % 1), persistent=False)
+        self.shape = 1, 4 * rows * columns
+
+    def forward(self, field: Tensor, palette: Tensor) -> Tensor:
+        return _ramp(palette, field[0]).index_select(1, self.facets)
+
+
+class Weathered(Style):
+    """The vehicle's own paint, worn through to rust."""
+
+    defaults: ClassVar = {"cell": 0.04, "stretch": 1.0, "learning_rate": 0.08}
+    shades = _RUST
+
+    def _prepare(self, vehicle: Vehicle, canvas: Canvas, random: np.random.Generator) -> None:
+        grain = cv2.resize(noise(random, (704, 1024), (88, 128)), canvas.shape[::-1])
+        self.grain: Tensor = nn.Buffer(
+            self._painted(torch.from_numpy(grain)[None])[0], persistent=False
+        )
+        self.base: Tensor = nn.Buffer(self._painted(own_paint(vehicle, canvas)), persistent=False)
+
+    def forward(self, field: Tensor, palette: Tensor) -> Tensor:
+        wear = self.spline(field)[0] + 0.045 * self.grain
+        return self.base.lerp(_ramp(palette, 0.1 - wear), (14 * (wear + 0.22)).sigmoid())
+
+
+class Artwork(Style):
+    """A picture, warped by a few centimetres and shaded."""
+
+    defaults: ClassVar = {"cell": 0.05, "stretch": 1.0, "learning_rate": 0.06}
+    _REACH = 0.12
+
+    def _channels(self) -> int:
+        return 3
+
+    def _prepare(self, vehicle: Vehicle, canvas: Canvas, random: np.random.Generator) -> None:
+        picture = picture_or(self.options.picture, lambda: cartoon(random))
+        self.sheet: Tensor = nn.Buffer(
+            lay_out(canvas, picture, self.options.size), persistent=False
+        )
+        height, width = canvas.shape
+        places = torch.stack([self.texels % width, self.texels // width]) + 0.5
+        scale = torch.tensor([[2 / width], [2 / height]])
+        self.places: Tensor = nn.Buffer(places * scale - 1, persistent=False)
+        self.reach: Tensor = nn.Buffer(self._REACH / canvas.texel_size * scale, persistent=False)
+
+    def forward(self, field: Tensor, palette: Tensor) -> Tensor:
+        shift, light = self.spline(field).split([2, 1])
+        grid = (self.places + self.reach * shift).T[None, None]
+        colours = F.grid_sample(self.sheet[None], grid, padding_mode="border", align_corners=False)
+        return ((0.03 + 0.94 * colours[0, :, 0]).logit() + _GAIN * light).sigmoid()
+
+
+STYLES: dict[str, type[Style]] = {
+    kind.__name__.lower(): kind for kind in (Flow, Camo, Facets, Weathered, Artwork)
+}
+
+
+def _ramp(palette: Tensor, values: Tensor) -> Tensor:
+    """``(3, N)``: the palette's colours blended in order as ``(N,)`` values rise through zero."""
+    places = (_GAIN * values).sigmoid() * (len(palette) - 1)
+    steps = torch.arange(len(palette), device=palette.device)[:, None]
+    return palette.T @ (1 - (places - steps).abs()).relu()

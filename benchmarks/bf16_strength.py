@@ -1,6 +1,6 @@
 """Do the iterative attacks keep their strength with bf16 gradients? This needs no bf16 hardware.
 
-    python benchmarks/bf16_strength.py RUN
+    python -m benchmarks.bf16_strength RUN
 
 RUN is an fp32 perturb run. Its first images are attacked again with every convolution's inputs,
 weights, outputs and gradients rounded to bf16, which is what autocast computes. It times nothing.
@@ -11,11 +11,9 @@ from itertools import islice
 
 import torch
 
+from benchmarks.jpeg_rate import destroyed_by_jpeg
 from camolab.attacks.signs import SignAttacks
-from camolab.evaluation import destruction_rate
-from camolab.scenarios.optics import jpeg
 from camolab.tools.perturbed import PerturbedRun
-from camolab.tools.sweeps import rate_text
 from camolab.victims import load_classifier
 
 
@@ -42,15 +40,6 @@ for batch, classes in zip(images.split(4), labels.split(4), strict=True):
 
 print("| Attack | Destroyed by JPEG 20, of successes: fp32 | bf16 |")
 for kind, batches in results.items():
-    rates = (
-        destruction_rate(
-            exact,
-            images,
-            labels,
-            attack=lambda *_, result=result: result,
-            transform=lambda x: jpeg(x, 20),
-            batch=len(images),
-        )
-        for result in (run.images(kind, records, "cpu"), torch.cat(batches))
-    )
-    print(f"| {kind} |", " | ".join(map(rate_text, rates)), "|")
+    both = run.images(kind, records, "cpu"), torch.cat(batches)
+    rates = (destroyed_by_jpeg(exact, images, labels, attacked) for attacked in both)
+    print(f"| {kind} |", " | ".join(rates), "|")

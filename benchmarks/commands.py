@@ -61,7 +61,8 @@ ROWS = [
     (
         "",
         "500 images, frozen ResNet-18, 2 epochs",
-        "dpa train @/ratings.csv --frozen --epochs 2 --labels proxy --backbone timm/resnet18.a1_in1k",
+        "dpa train @/ratings.csv --frozen --epochs 2 --labels proxy "
+        "--backbone timm/resnet18.a1_in1k",
     ),
     ("", "72 images at 1024²", "study build @/run --grid small"),
 ]

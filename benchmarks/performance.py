@@ -24,7 +24,13 @@ def main():
         "race": [],
         "commands": [data],
         "renderer": [data / "meshes/audi_etron", "--peer-python", arguments.peer_python],
-        "perturb": [data / "imagenet/images", "--labels", data / "imagenet/images.csv"],
+        "perturb": [
+            data / "imagenet/images",
+            "--labels",
+            data / "imagenet/images.csv",
+            "--count",
+            "4",
+        ],
     }
     for name in arguments.only or tables:
         print(f"\n## {name}\n", flush=True)

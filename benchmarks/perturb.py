@@ -1,7 +1,7 @@
 """Time the 3 methods × 4 ε sweep beside torchattacks, and compare what the two make.
 
     pip install --no-deps torchattacks
-    python benchmarks/perturb.py IMAGES --labels CSV
+    python -m benchmarks.perturb IMAGES --labels CSV
 
 Both score every result, in batches of the same size, with the model already loaded. camolab also
 reads the files and saves 13 PNGs for each.
@@ -17,13 +17,11 @@ import torchattacks
 from torchvision.transforms import Normalize
 
 import camolab
+from benchmarks.jpeg_rate import destroyed_by_jpeg
 from camolab.attacks.signs import step_count
-from camolab.evaluation import destruction_rate
 from camolab.images import find_images, quantise
-from camolab.scenarios.optics import jpeg
 from camolab.tools.perturbed import PerturbedRun
 from camolab.tools.settings import PerturbSettings
-from camolab.tools.sweeps import rate_text
 from camolab.victims import load_classifier
 
 (MODEL,), BATCH = PerturbSettings.victim, PerturbSettings.batch
@@ -87,21 +85,11 @@ def main():
     )
     print("| Method | ε | Equal values | Destroyed by JPEG 20: camolab | torchattacks |")
     for row, mine, other in zip(attacks, ours, theirs, strict=True):
-        rates = (
-            destruction_rate(
-                victim,
-                images,
-                labels,
-                attack=lambda *_, result=result: result,
-                transform=lambda x: jpeg(x, 20),
-                batch=len(images),
-            )
-            for result in (mine, other)
-        )
+        rates = (destroyed_by_jpeg(victim, images, labels, one) for one in (mine, other))
         equal = equal_share(mine, other)
         print(
             f"| {row['method']} | {row['eps']} | {equal:.2%} |",
-            " | ".join(map(rate_text, rates)),
+            " | ".join(rates),
             "|",
         )
 

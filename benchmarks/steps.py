@@ -13,6 +13,7 @@ import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.utils._pytree import tree_leaves
 
+from camolab.attacks.method import METHODS, method_options
 from camolab.devices import choose_device, choose_precision, computing_in
 from camolab.networks import Normalise
 from camolab.renderer import load_vehicle
@@ -65,7 +66,12 @@ def main():
         shot.view.shade()
     print("| Method | Step | Its networks alone | Ratio |\n|---|---|---|---|")
     for name in sys.argv[1:] or CompareSettings.method:
-        settings = GenerateSettings(method=name, precision=choose_precision(DEVICE))
+        floor = method_options(name, {}).floor
+        settings = GenerateSettings(
+            method=name,
+            naturalness=floor,
+            precision=choose_precision(DEVICE, METHODS[name].precision),
+        )
         run = prepare(settings, views, bench)
         run.advance()
         step, bare = map(sum, zip(*(time_step(run) for _ in range(STEPS)), strict=True))

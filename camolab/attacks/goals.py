@@ -17,6 +17,8 @@ from camolab.victims.base import log_odds
 class AimedMethod(Method):
     """A method whose ``goal`` and ``target`` options choose its loss."""
 
+    precision = "auto"  # The smoothed gradient keeps its direction in bf16.
+
     @dataclass(frozen=True, kw_only=True)
     class Options(Method.Options):
         goal: str = "vehicle"

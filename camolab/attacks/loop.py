@@ -121,6 +121,7 @@ class Optimisation(nn.Module):
             self.through,
             self.team,
             self.precision,
+            weight,
         )
         texture = self.method.texture()
         loss = self.method.loss(step, texture, self.method.render(step, texture))
@@ -215,12 +216,16 @@ class Optimisation(nn.Module):
     def _descend(self, gradients: list[Tensor], progress: float) -> None:
         for parameter, gradient in zip(self._parameters_in_order, gradients, strict=True):
             parameter.grad = gradient
-        decay = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
         for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):
-            group["lr"] = rate * decay
+            group["lr"] = rate * rate_share(progress)
         self.optimiser.step()
         with torch.no_grad():
             self.method.project(progress)
+
+
+def rate_share(progress: float) -> float:
+    """How much of its first value a learning rate has left."""
+    return _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
 
 
 def _norm(gradients: Sequence[Tensor]) -> Tensor:

@@ -14,6 +14,7 @@ from camolab.scenarios import ViewSet
 from camolab.victims import Victim
 
 METHODS: dict[str, type["Method"]] = {}
+USUAL_FLOOR = 2.4
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,10 +40,12 @@ class Method(nn.Module):
     in parameters and buffers: that is what makes a run repeatable and resumable.
 
     Attributes:
+        precision: what ``--precision auto`` means. A victim's exact gradient turns far in bf16.
         notes: adaptations that this run needed. They are shown beside its figures.
     """
 
     name: ClassVar[str]
+    precision: ClassVar[str] = "fp32"
 
     @dataclass(frozen=True, kw_only=True)
     class Options:
@@ -55,6 +58,11 @@ class Method(nn.Module):
             for name, value in vars(self).items():
                 if isinstance(value, int | float):
                     check_range(f"--option {name}", value, 0, 1e9)
+
+        @property
+        def floor(self) -> float:
+            """The naturalness floor that ``generate`` holds unless it is given one."""
+            return USUAL_FLOOR
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):

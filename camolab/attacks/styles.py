@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from camolab.attacks.method import USUAL_FLOOR
 from camolab.attacks.pixels import lay_out, picture_or
 from camolab.attacks.spline import SplineField
 from camolab.renderer import Canvas, Vehicle
@@ -27,6 +28,13 @@ _COPPER = (
     (0.95, 0.66, 0.48),
     (0.97, 0.95, 0.9),
 )
+_BRONZE = (
+    (0.04, 0.03, 0.03),
+    (0.3, 0.12, 0.07),
+    (0.6, 0.29, 0.16),
+    (0.78, 0.48, 0.33),
+    (0.88, 0.75, 0.65),
+)
 _RUST = (0.08, 0.05, 0.04), (0.3, 0.14, 0.08), (0.6, 0.29, 0.12), (0.78, 0.5, 0.28)
 _GAIN = 4.0
 
@@ -40,12 +48,17 @@ class Style(nn.Module):
 
     Attributes:
         defaults: of the options that depend on the style.
+        floor: the naturalness floor, unless the user sets one.
+        fade: the share of its field that a step erases, for each unit of the floor's weight. What
+            the attack does not need then melts away, which no judge's gradient can fake.
         shape: of its field.
         texels: ``(N,)`` flat indices of the canvas's painted texels.
     """
 
     defaults: ClassVar[dict[str, float]]
     shades: ClassVar[Shades] = _COPPER
+    floor: ClassVar[float] = USUAL_FLOOR
+    fade: ClassVar[float] = 0.0
     shape: tuple[int, ...]
 
     def __init__(
@@ -68,7 +81,7 @@ class Style(nn.Module):
 
     def _lay_field(self, points: Tensor, bounds: Tensor) -> None:
         cell = self.options.cell
-        cells = torch.tensor([cell * self.options.stretch, cell, cell])
+        cells = torch.tensor([cell * self.options.stretch, cell, cell])[: points.shape[1]]
         self.spline = SplineField(points, bounds, cells, 0.012 if self.is_final else 0.06)
         self.shape = self._channels(), *self.spline.knots
 
@@ -85,7 +98,12 @@ class Style(nn.Module):
 class Flow(Style):
     """Satin streaks that run along the body, shaded through the palette."""
 
-    defaults: ClassVar = {"cell": 0.02, "stretch": 20.0, "learning_rate": 0.08}
+    defaults: ClassVar = {"cell": 0.022, "stretch": 8.0, "learning_rate": 0.08}
+    floor, fade = 3.0, 0.05
+    shades = _BRONZE
+
+    def _lay_field(self, points: Tensor, bounds: Tensor) -> None:
+        super()._lay_field(*_unwrap(points, bounds))
 
     def forward(self, field: Tensor, palette: Tensor) -> Tensor:
         return _ramp(palette, self.spline(field)[0])
@@ -115,17 +133,14 @@ class Facets(Style):
     defaults: ClassVar = {"cell": 0.08, "stretch": 2.2, "learning_rate": 0.06}
 
     def _lay_field(self, points: Tensor, bounds: Tensor) -> None:
-        (x, y, z), (nose, side, top) = points.T, bounds[1].tolist()
-        # Coordinates along and around the body that stay apart on the nose and the tail too.
-        along = x - 0.6 * (x / nose) ** 3 * (z + y.abs() - 0.7 * (top + side))
-        row = (z - y.abs() + side) / self.options.cell
-        width = self.options.cell * self.options.stretch
-        column = (along + nose + top + side) / width + row / 2
-        rows = int((top + side) / self.options.cell) + 2
-        columns = int(2 * (nose + top + side) / width) + rows
-        cells = ((y < 0) * rows + row.long().clamp(0, rows - 1)) * columns + column.long()
-        self.facets: Tensor = nn.Buffer(2 * cells + (column % 1 > row % 1), persistent=False)
-        self.shape = 1, 4 * rows * columns
+        points, (low, high) = _unwrap(points, bounds)
+        cells = torch.tensor([self.options.stretch, 1]) * self.options.cell
+        along, row = ((points - low) / cells).T
+        column = along + row / 2
+        columns, rows = ((high - low) / cells + 1).long().tolist()
+        diamonds = row.long() * (columns + rows) + column.long()
+        self.facets: Tensor = nn.Buffer(2 * diamonds + (column % 1 > row % 1), persistent=False)
+        self.shape = 1, 2 * rows * (columns + rows)
 
     def forward(self, field: Tensor, palette: Tensor) -> Tensor:
         return _ramp(palette, field[0]).index_select(1, self.facets)
@@ -134,19 +149,20 @@ class Facets(Style):
 class Weathered(Style):
     """The vehicle's own paint, worn through to rust."""
 
-    defaults: ClassVar = {"cell": 0.04, "stretch": 1.0, "learning_rate": 0.08}
+    defaults: ClassVar = {"cell": 0.05, "stretch": 1.5, "learning_rate": 0.05}
     shades = _RUST
 
     def _prepare(self, vehicle: Vehicle, canvas: Canvas, random: np.random.Generator) -> None:
-        grain = cv2.resize(noise(random, (704, 1024), (88, 128)), canvas.shape[::-1])
+        grain = cv2.resize(noise(random, (704, 1024), (44, 64)), canvas.shape[::-1])
         self.grain: Tensor = nn.Buffer(
             self._painted(torch.from_numpy(grain)[None])[0], persistent=False
         )
         self.base: Tensor = nn.Buffer(self._painted(own_paint(vehicle, canvas)), persistent=False)
 
     def forward(self, field: Tensor, palette: Tensor) -> Tensor:
-        wear = self.spline(field)[0] + 0.045 * self.grain
-        return self.base.lerp(_ramp(palette, 0.1 - wear), (14 * (wear + 0.22)).sigmoid())
+        wear = self.spline(field)[0] + 0.07 * self.grain
+        soft, crisp = ((sharpness * (wear + 0.08)).sigmoid() for sharpness in (8, 40))
+        return self.base.lerp(_ramp(palette, 0.2 - wear), crisp.detach() + (soft - soft.detach()))
 
 
 class Artwork(Style):
@@ -179,6 +195,21 @@ class Artwork(Style):
 STYLES: dict[str, type[Style]] = {
     kind.__name__.lower(): kind for kind in (Flow, Camo, Facets, Weathered, Artwork)
 }
+
+
+def _unwrap(points: Tensor, bounds: Tensor) -> tuple[Tensor, Tensor]:
+    """Points and their bounds in two coordinates: along the body, and round it from the roof.
+
+    The first is sheared toward the ends, so that the nose and the tail do not collapse to a line.
+    """
+    (x, y, z), (nose, side, top) = points.T, bounds[1].tolist()
+    girth = top + side
+    along = x - 0.6 * (x / nose) ** 3 * (z + y.abs() - 0.7 * girth)
+    around = (top - z + y.abs()).copysign(y)
+    reach = torch.tensor([nose + 0.42 * girth, girth])
+    limits = torch.stack([-reach, reach])
+    limits[0, 1] *= bounds[0, 1] < 0
+    return torch.stack([along, around], 1).clamp(*limits), limits
 
 
 def _ramp(palette: Tensor, values: Tensor) -> Tensor:

@@ -80,17 +80,32 @@ def _panel(mesh: Mesh, name: str) -> np.ndarray:
     return (np.abs(x - 0.01) < 0.41) & (z > 0.2) & (z < 0.66) & (sideways > 0.6) & (np.abs(y) > 0.6)
 
 
+def _face_cells(path: Path, headings: list[str], cells: list[str]) -> list[str]:
+    """In a table with headed columns, the others may hold row numbers or areas."""
+    if len(cells) < 2 or len(cells) != len(headings):
+        return cells
+    chosen = [cell for heading, cell in zip(headings, cells, strict=True) if "face" in heading]
+    if not chosen:
+        raise InputError(f"{path} does not show which column holds faces; head it 'face'.")
+    return chosen
+
+
 def _read_face_list(path: Path, mesh: Mesh) -> np.ndarray:
     """Whole numbers in any rows and columns; rows of text above the first number are titles."""
     if not path.is_file():
         raise InputError(f"The face list {path} does not exist; check --paint.")
     numbers: list[int] = []
+    headings: list[str] = []
     for line_number, line in enumerate(read_text(path).splitlines(), 1):
+        # In a file with semicolons, a comma is a decimal point.
+        line = re.sub(r",0+\b", "", line) if ";" in line else line
         cells = re.findall(r"[^\s,;\"']+", line.partition("#")[0])
-        if all(re.fullmatch(r"[0-9]{1,12}(\.0)?", cell) for cell in cells):
-            numbers += [int(float(cell)) for cell in cells]
+        if all(re.fullmatch(r"[0-9]{1,12}(\.0+)?", cell) for cell in cells):
+            numbers += [int(float(cell)) for cell in _face_cells(path, headings, cells)]
         elif numbers or not any(character.isalpha() for character in line):
             raise InputError(f"{path}, line {line_number}: {line[:40]!r} is not a face number.")
+        else:
+            headings = re.findall(r"[^,;\t]+", line.casefold())
     count = int(mesh.face_numbers.max()) + 1
     if not numbers:
         raise InputError(f"{path} holds no face numbers; save it as UTF-8, one number a line.")

@@ -15,7 +15,7 @@ from camolab.scenarios import ViewSet
 from camolab.scenarios.carla.frames import find_frames
 from camolab.scenarios.carla.views import FrameViews
 from camolab.scenarios.distortions import Distortion
-from camolab.tools import folders
+from camolab.tools import resuming
 from camolab.tools.inputs import Subject, judging_views, open_subject, open_victims
 from camolab.tools.keywords import Model
 from camolab.tools.report import Section
@@ -61,7 +61,7 @@ def camouflage_rates(
         for number, job in enumerate(jobs, 1)
         for row in camouflage_destruction(*job, victims, journal, f"judging {number}")
     ]
-    method = folders.read_settings(Path(run))[0]["method"]
+    method = resuming.read_settings(Path(run))[0]["method"]
     rows: list[dict[str, Any]] = [{"method": method, "eps": None} | row for row in found]
     table = [
         ["Victim", "Transform", "Views", "Fooled views given back", "Seen before", "Seen after"]

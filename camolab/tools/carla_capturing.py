@@ -16,7 +16,7 @@ from camolab.scenarios.carla.frames import DARK, LIGHT, Frame, write_frame
 from camolab.scenarios.carla.rig import Rig
 from camolab.scenarios.carla.session import as_pose, borrow, weather_preset
 from camolab.scenarios.carla.stand import Stand
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.folders import Result
 from camolab.tools.keywords import normalise
 from camolab.tools.report import Section, publish_sections
@@ -36,7 +36,7 @@ def capture_carla(
     """
     values, _ = normalise(CaptureSettings, given)
     with folders.claim(out, "capture", resume=resume) as folder:
-        start = folders.begin(folder, CaptureSettings, values, resume)
+        start = resuming.begin(folder, CaptureSettings, values, resume)
         if start.finished:
             return start.finished
         settings = start.settings
@@ -94,7 +94,7 @@ def walk(
             raise InputError(
                 f"{folder} began on {began_with[0]}, or with another paint; choose another --out."
             )
-        folders.write_settings(folder, settings, [town.name, subject])
+        resuming.write_settings(folder, settings, [town.name, subject])
         rig = Rig(
             session,
             size=settings.size,

@@ -23,7 +23,7 @@ from camolab.renderer.export import export_for_unreal
 from camolab.scenarios.carla.frames import Frame
 from camolab.scenarios.carla.painting import apply_texture, prove_painting
 from camolab.scenarios.carla.stand import Stand
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.carla_capturing import stored_frames, walk
 from camolab.tools.evaluating import publish
 from camolab.tools.folders import Result
@@ -52,7 +52,7 @@ def evaluate_in_carla(
     values, models = normalise(EngineSettings, given)
     target = choose_device(device)
     with folders.claim(out, "carla", resume=resume) as folder:
-        start = folders.begin(folder, EngineSettings, values, resume)
+        start = resuming.begin(folder, EngineSettings, values, resume)
         if start.finished:
             return start.finished
         settings = start.settings

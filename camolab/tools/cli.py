@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
 import camolab
@@ -15,6 +16,7 @@ from camolab.tools.summary import describe
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # Our own process: a scheduler's stop cleans up as Ctrl-C does.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        warnings.formatwarning = lambda message, *_, **__: f"camolab: {message}\n"
     try:
         typed = _join_negative_axes(sys.argv[1:] if arguments is None else arguments)
         given = vars(build_parser().parse_args(typed))

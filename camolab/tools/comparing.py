@@ -12,7 +12,6 @@ import torch
 from tqdm import tqdm
 
 from camolab.attacks.method import method_options
-from camolab.devices import choose_precision
 from camolab.errors import InputError, check_choice
 from camolab.evaluation import PAINTS
 from camolab.evaluation.controls import CONTROLS, control_paint
@@ -22,7 +21,7 @@ from camolab.journal import Journal
 from camolab.renderer.loading import MESH_SUFFIXES
 from camolab.scenarios import ViewSet, load_scene
 from camolab.team import join_team
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.comparison import write_comparison
 from camolab.tools.evaluating import judge
 from camolab.tools.folders import Result
@@ -55,12 +54,8 @@ def compare(
     values, models = normalise(CompareSettings, given)
     team = join_team()
     target = team.device(device)
-
-    def settle(settings: CompareSettings) -> CompareSettings:
-        return replace(settings, precision=choose_precision(target, settings.precision))
-
     with folders.claim(out, "compare", resume=resume, team=team) as folder:
-        start = team.lead(lambda: folders.begin(folder, CompareSettings, values, resume, settle))
+        start = team.lead(lambda: resuming.begin(folder, CompareSettings, values, resume))
         if start.finished:
             return start.finished
         settings = start.settings
@@ -75,8 +70,8 @@ def compare(
             f"{name} ({i + 1})" if names.count(name) > 1 else name for i, name in enumerate(names)
         ]
         current = [victim.fingerprint() for victim in bench.victims]
-        team.lead(lambda: folders.check_same_victims(folder, start.fingerprints, current))
-        team.lead(lambda: folders.write_settings(folder, settings, current))
+        team.lead(lambda: resuming.check_same_victims(folder, start.fingerprints, current))
+        team.lead(lambda: resuming.write_settings(folder, settings, current))
         progress = progress and team.leads
 
         def control(name: str, seed: int) -> tuple[Subject, dict[str, Any]]:
@@ -94,7 +89,9 @@ def compare(
                 "victim": settings.victim[index : index + 1],
             }
             alone = replace(bench, victims=bench.victims[index : index + 1])
-            values = pick(GenerateSettings, asdict(settings) | chosen)
+            values, _ = normalise(
+                GenerateSettings, pick(GenerateSettings, asdict(settings) | chosen)
+            )
             metrics = (
                 Generator(lambda _: alone, target, progress)
                 .run_in(run, values, resume=True)

@@ -16,7 +16,7 @@ from camolab.evaluation.destruction import Accuracy, Answer, Tally, grade, is_el
 from camolab.files import PathLike
 from camolab.journal import Journal
 from camolab.scenarios.distortions import SIMULATION_NOTE, Distortion, each, parse_distortions
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.camouflage_destroying import camouflage_rates, is_render
 from camolab.tools.folders import Result
 from camolab.tools.keywords import Model, as_list, normalise
@@ -61,7 +61,7 @@ def destruction(
     )
     target = choose_device(device)
     with folders.claim(out, "destruction", resume=resume) as folder:
-        folders.check_free(folder, resume)
+        resuming.check_free(folder, resume)
         perturbed = PerturbedRun.open(run)
         unused = ("views", "size", "scene") if perturbed else ("method", "eps")
         folders.check_attack_run(
@@ -75,7 +75,7 @@ def destruction(
 
         def open_journal(*fingerprints: str) -> Journal:
             inputs = asdict(settings) | {"sha256": fingerprints}
-            return folders.open_journal(folder, "destruction", inputs, progress)
+            return resuming.open_journal(folder, "destruction", inputs, progress)
 
         if perturbed:
             metrics, sections = _images(

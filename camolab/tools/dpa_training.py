@@ -23,7 +23,7 @@ from camolab.naturalness.rated import SPLITS, RatedImage, decode, split_at_rando
 from camolab.naturalness.storage import MODEL_FILE
 from camolab.naturalness.training import HEAD_RECIPE, Recipe, Trainer, extract_features, seeded
 from camolab.team import Team, join_team
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.dpa_testing import compare_scorers
 from camolab.tools.folders import Result
 from camolab.tools.keywords import as_list, given_or_named, normalise, stored_names
@@ -54,7 +54,7 @@ def train_dpa(
     team = join_team()
     target, progress = team.device(device), progress and team.leads
     with folders.claim(out, "dpa", resume=resume, team=team) as folder:
-        start = team.lead(lambda: folders.begin(folder, TrainSettings, values, resume))
+        start = team.lead(lambda: resuming.begin(folder, TrainSettings, values, resume))
         if start.finished:
             return start.finished
         settings = start.settings
@@ -71,7 +71,7 @@ def train_dpa(
 
         backbone, classifier = _backbone(settings, target)
         train, valid = (_examples(parts[s], backbone, team, progress) for s in ("train", "valid"))
-        team.lead(lambda: folders.write_settings(folder, settings, fingerprint))
+        team.lead(lambda: resuming.write_settings(folder, settings, fingerprint))
         models, histories = {}, {}
         for index, ablation in enumerate(dict.fromkeys(settings.ablation)):
             recipe = _recipe(settings, ablation)

@@ -14,7 +14,7 @@ from camolab.images import read_image, save_image, to_picture
 from camolab.journal import Journal
 from camolab.scenarios import ViewSet
 from camolab.team import join_team
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.folders import Result
 from camolab.tools.inputs import Bench, Subject, judging_views, open_bench, open_subject
 from camolab.tools.keywords import normalise
@@ -43,13 +43,13 @@ def evaluate(
     team = join_team()
     target = team.device(device)
     with folders.claim(out, "evaluate", resume=resume, team=team) as folder:
-        team.lead(lambda: folders.check_free(folder, resume))
+        team.lead(lambda: resuming.check_free(folder, resume))
         subject, settings = open_subject(source, EvaluateSettings, values)
         views = judging_views(settings, subject, target)
         team.lead(lambda: views.check(folder))
         bench, used = open_bench(settings, models, target), asdict(settings)
         inputs = used | {"sha256": [subject.fingerprint(), *bench.fingerprints()]}
-        journal = folders.open_journal(folder, "evaluate", inputs, progress, team)
+        journal = resuming.open_journal(folder, "evaluate", inputs, progress, team)
         assessment = judge(subject, views, bench, settings.renderer, journal)
         return team.lead(lambda: publish(folder, "evaluate", assessment, used, subject))
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from camolab.attacks import Optimisation
+from camolab.attacks import METHODS, Optimisation
 from camolab.attacks.checkpoint import restore_checkpoint
 from camolab.attacks.method import method_options
 from camolab.devices import choose_precision
@@ -22,7 +22,7 @@ from camolab.scenarios import Split, ViewSet, load_scene
 from camolab.scenarios.carla.views import FrameViews
 from camolab.scenarios.distortions import parse_through
 from camolab.team import ALONE, Team, join_team
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.evaluating import judge, publish
 from camolab.tools.folders import Result
 from camolab.tools.inputs import Bench, open_bench, open_subject, open_vehicle, open_views
@@ -77,7 +77,7 @@ class Generator:
         """
         team, checkpoint = self.team, folder / folders.CHECKPOINT
         start = team.lead(
-            lambda: folders.begin(folder, GenerateSettings, values, resume, self._settle)
+            lambda: resuming.begin(folder, GenerateSettings, values, resume, self._settle)
         )
         if start.finished:
             return start.finished
@@ -147,23 +147,27 @@ class Generator:
     def _settle(self, settings: GenerateSettings) -> GenerateSettings:
         """Defaults are stored as what they mean here, to hold throughout."""
         parse_through(settings.through)
+        options = method_options(settings.method, settings.option)
+        is_open = settings.precision == "auto"
+        precision = METHODS[settings.method].precision if is_open else settings.precision
         return replace(
             settings,
-            option=asdict(method_options(settings.method, settings.option)),
-            precision=choose_precision(self.device, settings.precision),
+            option=asdict(options),
+            naturalness=options.floor if settings.naturalness == "auto" else settings.naturalness,
+            precision=choose_precision(self.device, precision),
         )
 
 
 def _store_inputs(
-    folder: Path, start: folders.Start, has_source: bool, views: ViewSet, bench: Bench
+    folder: Path, start: resuming.Start, has_source: bool, views: ViewSet, bench: Bench
 ) -> None:
     """The settings come first and the mesh last, so that a crash between them can be resumed."""
     current = [victim.fingerprint() for victim in bench.victims]
-    folders.check_same_victims(folder, start.fingerprints, current)
+    resuming.check_same_victims(folder, start.fingerprints, current)
     if not has_source:
         check_sight(bench.victims, views)
         (folder / folders.SOURCE).unlink(missing_ok=True)
-        folders.write_settings(folder, start.settings, current)
+        resuming.write_settings(folder, start.settings, current)
         if isinstance(views, FrameViews):
             folders.write_training_frames(folder, (frame.key() for frame in views.frames))
         save_vehicle(views.vehicle, folder / folders.SOURCE)

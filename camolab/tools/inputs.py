@@ -21,7 +21,7 @@ from camolab.renderer.storage import read_vehicle
 from camolab.scenarios import Scene, Viewpoints, ViewSet, load_scene
 from camolab.scenarios.carla.frames import FrameScene
 from camolab.scenarios.carla.views import FrameViews
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.keywords import Model, given_or_named
 from camolab.tools.setting import flag, pick
 from camolab.tools.settings import EvaluateSettings, RenderSettings, VehicleSettings
@@ -120,7 +120,7 @@ def open_subject(source: PathLike, kind: type, given: dict[str, Any]) -> tuple[S
     if not path.exists():
         raise InputError(f"{path} does not exist; give a run folder, a texture or a painted mesh.")
     run = path if path.is_dir() else path.parent
-    stored = pick(kind, folders.read_settings(run)[0]) if folders.is_run(run) else {}
+    stored = pick(kind, resuming.read_settings(run)[0]) if folders.is_run(run) else {}
     if stored and path == run:
         path = run / folders.TEXTURE
         if not path.exists():

@@ -18,6 +18,7 @@ from camolab.victims import Victim
 
 Model = str | nn.Module | Victim
 _OBJECT = "python-object:"
+_LEFT_OPEN = ("dpa", None), ("precision", "auto"), ("naturalness", "auto")
 # For each kind of setting that may name a file: whether a value does.
 _NAMES_A_FILE = {
     "file": lambda value: value not in ("", "none", "random", "proxy"),
@@ -41,7 +42,7 @@ def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[M
         path = known[name].metadata.get("path")
         if known[name].type in LIST_TYPES:
             values[name] = tuple(_absolute(one, path) for one in as_list(value))
-        elif (name, value) not in (("dpa", None), ("precision", "auto")):
+        elif (name, value) not in _LEFT_OPEN:
             values[name] = _absolute(value, path)
     values = pick(kind, values)
     floors: Any = values.get("naturalness")

@@ -25,7 +25,7 @@ from camolab.files import PathLike
 from camolab.images import check_images, find_images, output_names, quantise, read_image, to_tensor
 from camolab.scenarios.distortions import SIMULATION_NOTE, each, parse_through, unique_name
 from camolab.team import join_team
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.folders import Result
 from camolab.tools.inputs import open_classifier
 from camolab.tools.keywords import as_list, normalise
@@ -74,7 +74,7 @@ def perturb(
         return replace(settings, precision=choose_precision(target, settings.precision))
 
     with folders.claim(out, "perturb", resume=resume, team=team) as folder:
-        start = team.lead(lambda: folders.begin(folder, PerturbSettings, values, resume, settle))
+        start = team.lead(lambda: resuming.begin(folder, PerturbSettings, values, resume, settle))
         if start.finished:
             return start.finished
         settings = start.settings
@@ -90,9 +90,9 @@ def perturb(
             labels, note = find_labels(
                 list(files), settings.labels, settings.label_base, victim, job.predict
             )
-            folders.check_same_victims(folder, start.fingerprints, [fingerprint])
+            resuming.check_same_victims(folder, start.fingerprints, [fingerprint])
             batches = job.pending(labels)
-            folders.write_settings(folder, settings, [fingerprint])
+            resuming.write_settings(folder, settings, [fingerprint])
             return labels, note, batches
 
         labels, note, batches = team.lead(set_out)

@@ -25,7 +25,7 @@ from camolab.renderer import Vehicle, load_vehicle
 from camolab.renderer.colour import to_linear
 from camolab.scenarios import Split, Street, Viewpoints, ViewSet, load_scene
 from camolab.scenarios.carla.frames import FrameScene
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.folders import Result
 from camolab.tools.inputs import open_classifier
 from camolab.tools.keywords import normalise
@@ -53,13 +53,13 @@ def rebuild_proxy(
     values, models = normalise(ProxySettings, given)
     settings, target = ProxySettings(**values), choose_device(device)
     with folders.claim(out, "proxy", resume=resume) as folder:
-        folders.check_free(folder, resume)
+        resuming.check_free(folder, resume)
         unseen = {full: load_vehicle(settings.vehicle, paint=area) for full, area in _AREAS.items()}
         scene, victim = load_scene(settings.scene), open_classifier(settings.victim, models, target)
         if isinstance(scene, FrameScene):
             raise InputError("--scene holds stored frames; give a street or panoramas.")
         inputs = asdict(settings) | {"sha256": victim.fingerprint()}
-        journal = folders.open_journal(folder, "dpa proxy", inputs, progress)
+        journal = resuming.open_journal(folder, "dpa proxy", inputs, progress)
         paints = _training_paints(settings, victim, target, journal)
         render = partial(render_examples, paints, settings.images, settings.seed, progress=progress)
         examples, judges = cache(render), []

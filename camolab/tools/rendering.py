@@ -11,7 +11,7 @@ from camolab.files import PathLike
 from camolab.images import save_image, to_picture
 from camolab.renderer import Mipmap
 from camolab.scenarios.carla.views import FrameViews
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.folders import Result
 from camolab.tools.inputs import Subject, judging_views, open_subject, open_vehicle
 from camolab.tools.keywords import normalise
@@ -36,7 +36,7 @@ def render(
     values, _ = normalise(RenderSettings, given)
     target = choose_device(device)
     with folders.claim(out, "render", resume=resume) as folder:
-        folders.check_free(folder, resume)
+        resuming.check_free(folder, resume)
         if source is None:
             settings = RenderSettings(**values)
             subject = Subject(open_vehicle(settings), None)
@@ -55,7 +55,7 @@ def render(
                 yield {"file": name} | shot.describe()
 
         inputs = asdict(settings) | {"sha256": subject.fingerprint()}
-        journal = folders.open_journal(folder, "render", inputs, progress)
+        journal = resuming.open_journal(folder, "render", inputs, progress)
         frames = list(journal.results("rendering", len(views), draw, "view"))
         metrics: dict[str, Any] = {
             "views": len(views),

@@ -26,7 +26,7 @@ from camolab.images import find_images, fingerprint_files, read_image, save_imag
 from camolab.journal import Journal
 from camolab.scenarios.paper.sheet import SheetCode, picture_boxes
 from camolab.scenarios.paper.sheet_photo import SheetPhoto, UnusablePhoto
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.folders import Result
 from camolab.tools.keywords import as_list, normalise
 from camolab.tools.perturbed import CLEAN, PerturbedRun, Record
@@ -94,7 +94,7 @@ def scan(
     _, models = normalise(ScanSettings, given)
     target = choose_device(device)
     with folders.claim(out, "scan", resume=resume) as folder:
-        folders.check_free(folder, resume)
+        resuming.check_free(folder, resume)
         files = find_images(as_list(photos), without=folder / "crops")
         perturbed = _open_run(Path(run))
         victim, is_own = perturbed.victim(models, target)
@@ -102,7 +102,7 @@ def scan(
         inputs = {
             "sha256": [fingerprint_files(files), perturbed.metrics["run_id"], victim.fingerprint()]
         }
-        journal = folders.open_journal(folder, "scan", inputs, progress)
+        journal = resuming.open_journal(folder, "scan", inputs, progress)
         shots, unused = _cut_out(files, perturbed, records, folder, journal)
         if not shots:
             shutil.rmtree(folder / folders.JOURNAL)

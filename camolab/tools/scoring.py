@@ -19,7 +19,7 @@ from camolab.naturalness import load_dpa
 from camolab.naturalness.overlay import overlay
 from camolab.naturalness.rated import decode
 from camolab.networks import fingerprint
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.folders import Result
 from camolab.tools.keywords import as_list
 from camolab.tools.report import Section, publish_sections
@@ -40,7 +40,7 @@ def score(
     """Rate the naturalness of pictures of vehicles, and show where the model looked."""
     target = choose_device(device)
     with folders.claim(out, "score", resume=resume) as folder:
-        folders.check_free(folder, resume)
+        resuming.check_free(folder, resume)
         files = find_images(as_list(images), without=folder / "attention")
         model, names = load_dpa(dpa, device=target), list(files)
         outputs = output_names(files, ".jpg")
@@ -58,7 +58,7 @@ def score(
                 yield list(zip(batch, values.tolist(), shares.tolist(), strict=True))
 
         inputs = {"sha256": [fingerprint_files(files), fingerprint(model.head.parameters())]}
-        journal = folders.open_journal(folder, "score", inputs, progress)
+        journal = resuming.open_journal(folder, "score", inputs, progress)
         batches = journal.results("scoring", -(-len(names) // _BATCH), rate, "batch")
         rated = [row for batch in batches for row in batch]
         scores, distributions = ({row[0]: row[column] for row in rated} for column in (1, 2))

@@ -25,7 +25,7 @@ from camolab.renderer.deformation import deform
 from camolab.scenarios import Scene, Split, Stage, Viewpoints, load_scene
 from camolab.scenarios.carla.frames import FrameScene
 from camolab.scenarios.views import check_clear_of
-from camolab.tools import folders
+from camolab.tools import folders, resuming
 from camolab.tools.folders import Result
 from camolab.tools.inputs import Subject, open_subject
 from camolab.tools.keywords import as_list, normalise
@@ -55,7 +55,7 @@ def build_study(
     grid = settings.grid_levels()
     target = choose_device(device)
     with folders.claim(out, "study", resume=resume) as folder:
-        folders.check_free(folder, resume)
+        resuming.check_free(folder, resume)
         subjects = _open_paints(as_list(runs), settings)
         conditions = _conditions(grid, settings, subjects)
         paints = {
@@ -85,7 +85,7 @@ def build_study(
 
         paint_sums = {name: subject.fingerprint() for name, subject in subjects.items()}
         inputs = asdict(settings) | {"sha256": paint_sums}
-        journal = folders.open_journal(folder, "study build", inputs, progress)
+        journal = resuming.open_journal(folder, "study build", inputs, progress)
         views = journal.results("rendering", len(conditions), partial(map, draw), "view")
         key = [row for rows in views for row in rows]
         for stray in set(folder.glob("site/images/*.jpg")) - {folder / row["file"] for row in key}:

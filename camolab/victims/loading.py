@@ -205,6 +205,11 @@ class _Logits(nn.Module):
         return output.logits
 
 
+def _drop_masks(part: nn.Module, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict]:
+    """We never pad. To find that out from a mask, the model would have to wait for the GPU."""
+    return args, {k: None if k.endswith("attention_mask") else v for k, v in kwargs.items()}
+
+
 def _transformers_model(name: str, chosen: Sequence[int] | None) -> Victim:
     architecture = " ".join(hub.read_config(name).get("architectures") or ())
     task = next((t for t in ("ObjectDetection", "ImageClassification") if t in architecture), None)
@@ -225,6 +230,9 @@ def _transformers_model(name: str, chosen: Sequence[int] | None) -> Victim:
         size = size or (sizes["shortest_edge"],) * 2
         freeze(module.append(_Logits()), torch.zeros(1, 3, *size))
         return _classifier(module, name, names, len(names), size, chosen)
+    if network.config.model_type == "detr":
+        for part in (network.model.encoder, network.model.decoder):
+            part.register_forward_pre_hook(_drop_masks, with_kwargs=True)
     example = torch.zeros(1, 3, *(size or (128, 128)))
     background = freeze(module, example)(example).logits.shape[-1] > len(names)
     return Detector(

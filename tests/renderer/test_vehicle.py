@@ -106,6 +106,7 @@ def test_named_panels_are_where_their_names_say(sedan):
     "text",
     [
         "{a}\n{b}\n",
+        "No;Face ID\n1;{a},00\n;\n2;{b},00\n",
         "\ufeffFace\r\n{a}\r\n\r\n{b}\r\n",
         'My faces;\nid;\n"{a}";{b}.0',
         "{a}, {b} # doors",

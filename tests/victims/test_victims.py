@@ -138,6 +138,13 @@ def test_cached_models_need_no_network(monkeypatch):
     assert load()[0].class_name(3) == "car" and not attempts
 
 
+@pytest.mark.real_models
+def test_detr_reads_nothing_back_from_its_device():
+    victim = load_victim("facebook/detr-resnet-50", device="meta")
+    images = torch.empty(1, 3, 64, 64, device="meta")
+    assert victim.observe(images, torch.tensor([[0.0, 0, 50, 50]]))[0].odds.is_meta
+
+
 def test_a_model_that_cannot_be_downloaded_is_named(monkeypatch):
     def fail(*_):
         raise ConnectionError("no route")

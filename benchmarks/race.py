@@ -12,7 +12,6 @@ import time
 import torch
 from transformers import DetrForObjectDetection
 
-from camolab.attacks.livery import Livery
 from camolab.attacks.pixels import unlikelihood
 from camolab.devices import choose_device, choose_precision
 from camolab.evaluation import examine
@@ -27,9 +26,7 @@ from camolab.victims import Detections
 from camolab.victims.outputs import decode_queries
 
 DEVICE = choose_device()
-SETTINGS = GenerateSettings(
-    views=30, naturalness=Livery.Options().floor, precision=choose_precision(DEVICE)
-)
+SETTINGS = GenerateSettings(views=30, precision=choose_precision(DEVICE))
 PATIENCE = 3
 
 

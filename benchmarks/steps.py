@@ -13,7 +13,7 @@ import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.utils._pytree import tree_leaves
 
-from camolab.attacks.method import METHODS, method_options
+from camolab.attacks.method import METHODS
 from camolab.devices import choose_device, choose_precision, computing_in
 from camolab.networks import Normalise
 from camolab.renderer import load_vehicle
@@ -66,10 +66,8 @@ def main():
         shot.view.shade()
     print("| Method | Step | Its networks alone | Ratio |\n|---|---|---|---|")
     for name in sys.argv[1:] or CompareSettings.method:
-        floor = method_options(name, {}).floor
         settings = GenerateSettings(
             method=name,
-            naturalness=floor,
             precision=choose_precision(DEVICE, METHODS[name].precision),
         )
         run = prepare(settings, views, bench)

@@ -11,17 +11,15 @@ from torch import Tensor, nn
 
 from camolab.attacks.goals import AimedMethod
 from camolab.attacks.loop import rate_share
-from camolab.attacks.method import USUAL_FLOOR, Task
+from camolab.attacks.method import Task
 from camolab.attacks.pixels import scene_colours
-from camolab.attacks.step import Step
 from camolab.attacks.styles import STYLES, Style
 from camolab.errors import InputError, check_choice, check_range
 from camolab.renderer import Canvas
 from camolab.scenarios.environment import LUMA
 
 _FIRST_SPREAD, _STRONGEST = 0.03, 0.6
-_PALETTE_RATE = 0.007
-_MOST_FADING = 3.0
+_PALETTE_RATE = 0.01
 _PRINTABLE = 0.03, 0.97
 _FINAL_WIDTH = 2048
 _LEARNT, _SCENE = "learnt", "scene"
@@ -44,6 +42,7 @@ class Livery(AimedMethod):
         symmetric: bool = True
         picture: str = ""
         size: float = 1.0
+        fade: float = 0.004
         learning_rate: float = 0.0
 
         def __post_init__(self) -> None:
@@ -56,19 +55,16 @@ class Livery(AimedMethod):
             check_range("--option cell", self.cell, 0.015, 2)
             check_range("--option stretch", self.stretch, 1, 100)
             check_range("--option size", self.size, 0.1, 20)
+            check_range("--option fade", self.fade, 0, 0.5)
             if self.picture and self.style != "artwork":
                 raise InputError("--option picture is for one style; add --option style=artwork.")
             if self.palette != _LEARNT and self.style == "artwork":
                 raise InputError("Artwork keeps its own colours; leave --option palette out.")
             super().__post_init__()
 
-        @property
-        def floor(self) -> float:
-            return STYLES[self.style].floor if self.goal == "vehicle" else USUAL_FLOOR
-
     def __init__(self, task: Task, options: Options, random: np.random.Generator) -> None:
         super().__init__(task, options, random)
-        self._seed, self._fading = int(random.integers(2**31)), 0.0
+        self._seed = int(random.integers(2**31))
         self.style = self._style_on(self.canvas, is_final=False)
         start = random.normal(0, _FIRST_SPREAD, self.style.shape)
         self.field = nn.Parameter(torch.tensor(start, dtype=torch.float32))
@@ -87,12 +83,8 @@ class Livery(AimedMethod):
             {"params": [self.palette], "lr": _PALETTE_RATE * (self.options.palette == _LEARNT)},
         ]
 
-    def loss(self, step: Step, texture: Tensor, frames: Tensor) -> Tensor:
-        self._fading = self.style.fade * min(step.weight, _MOST_FADING)
-        return super().loss(step, texture, frames)
-
     def project(self, progress: float) -> None:
-        self.field.mul_(1 - self._fading * rate_share(progress))
+        self.field.mul_(1 - self.options.fade * rate_share(progress))
         if self.options.palette == _LEARNT:
             self.palette.clamp_(*_PRINTABLE)
         if self.options.style == "camo":  # Only the differences between its strengths show.

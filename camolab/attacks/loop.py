@@ -121,7 +121,6 @@ class Optimisation(nn.Module):
             self.through,
             self.team,
             self.precision,
-            weight,
         )
         texture = self.method.texture()
         loss = self.method.loss(step, texture, self.method.render(step, texture))

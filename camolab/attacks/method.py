@@ -14,7 +14,6 @@ from camolab.scenarios import ViewSet
 from camolab.victims import Victim
 
 METHODS: dict[str, type["Method"]] = {}
-USUAL_FLOOR = 2.4
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,11 +57,6 @@ class Method(nn.Module):
             for name, value in vars(self).items():
                 if isinstance(value, int | float):
                     check_range(f"--option {name}", value, 0, 1e9)
-
-        @property
-        def floor(self) -> float:
-            """The naturalness floor that ``generate`` holds unless it is given one."""
-            return USUAL_FLOOR
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):

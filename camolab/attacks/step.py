@@ -31,7 +31,6 @@ class Step:
     through: a distortion that the paint and the pictures must survive, if any.
     team: the processes that share the views. Frames, sightings and odds are this one's part.
     precision: what the victims compute in.
-    weight: that of the floor's term in this step; 0 if the floor is held with room to spare.
     odds: once the victims have looked, ``(B,)`` log-odds for the most confident one.
     queries: how many pictures victims have been shown in this step.
     """
@@ -47,7 +46,6 @@ class Step:
     through: Distortion | None = None
     team: Team = ALONE
     precision: str = "fp32"
-    weight: float = 0.0
     odds: Tensor | None = field(default=None, init=False)
     queries: int = field(default=0, init=False)
     shots: list[Shot] = field(default_factory=list, init=False)

@@ -11,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from camolab.attacks.method import USUAL_FLOOR
 from camolab.attacks.pixels import lay_out, picture_or
 from camolab.attacks.spline import SplineField
 from camolab.renderer import Canvas, Vehicle
@@ -28,13 +27,6 @@ _COPPER = (
     (0.95, 0.66, 0.48),
     (0.97, 0.95, 0.9),
 )
-_BRONZE = (
-    (0.04, 0.03, 0.03),
-    (0.3, 0.12, 0.07),
-    (0.6, 0.29, 0.16),
-    (0.78, 0.48, 0.33),
-    (0.88, 0.75, 0.65),
-)
 _RUST = (0.08, 0.05, 0.04), (0.3, 0.14, 0.08), (0.6, 0.29, 0.12), (0.78, 0.5, 0.28)
 _GAIN = 4.0
 
@@ -48,17 +40,12 @@ class Style(nn.Module):
 
     Attributes:
         defaults: of the options that depend on the style.
-        floor: the naturalness floor, unless the user sets one.
-        fade: the share of its field that a step erases, for each unit of the floor's weight. What
-            the attack does not need then melts away, which no judge's gradient can fake.
         shape: of its field.
         texels: ``(N,)`` flat indices of the canvas's painted texels.
     """
 
     defaults: ClassVar[dict[str, float]]
     shades: ClassVar[Shades] = _COPPER
-    floor: ClassVar[float] = USUAL_FLOOR
-    fade: ClassVar[float] = 0.0
     shape: tuple[int, ...]
 
     def __init__(
@@ -98,9 +85,7 @@ class Style(nn.Module):
 class Flow(Style):
     """Satin streaks that run along the body, shaded through the palette."""
 
-    defaults: ClassVar = {"cell": 0.022, "stretch": 8.0, "learning_rate": 0.08}
-    floor, fade = 3.0, 0.05
-    shades = _BRONZE
+    defaults: ClassVar = {"cell": 0.022, "stretch": 12.0, "learning_rate": 0.1}
 
     def _lay_field(self, points: Tensor, bounds: Tensor) -> None:
         super()._lay_field(*_unwrap(points, bounds))

@@ -56,8 +56,8 @@ def numbers(text: str) -> list[float]:
     return [float(number) for number in names(text)]
 
 
-def floors(text: str) -> list[float] | str:
-    return text.lower() if text.lower() in ("off", "auto") else numbers(text)
+def floors(text: str) -> list[float]:
+    return [] if text.lower() == "off" else numbers(text)
 
 
 def assignment(text: str) -> dict[str, str]:

@@ -153,7 +153,6 @@ class Generator:
         return replace(
             settings,
             option=asdict(options),
-            naturalness=options.floor if settings.naturalness == "auto" else settings.naturalness,
             precision=choose_precision(self.device, precision),
         )
 

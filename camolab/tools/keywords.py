@@ -18,7 +18,7 @@ from camolab.victims import Victim
 
 Model = str | nn.Module | Victim
 _OBJECT = "python-object:"
-_LEFT_OPEN = ("dpa", None), ("precision", "auto"), ("naturalness", "auto")
+_LEFT_OPEN = ("dpa", None), ("precision", "auto")
 # For each kind of setting that may name a file: whether a value does.
 _NAMES_A_FILE = {
     "file": lambda value: value not in ("", "none", "random", "proxy"),

@@ -35,7 +35,7 @@ class Settings:
     def __post_init__(self: Any) -> None:
         for one in fields(self):
             value, limits = getattr(self, one.name), one.metadata["limits"]
-            if limits and value not in (None, "auto"):
+            if limits and value is not None:
                 for number in value if isinstance(value, tuple) else [value]:
                     check_range(flag(one.name), number, *limits)
 

@@ -110,8 +110,8 @@ class GenerateSettings(_OptimisationSettings):
     option: dict[str, Any] = setting(
         dict, "a setting of the method; repeat it for several", "NAME=VALUE"
     )
-    naturalness: float | tuple[float, ...] | str | None = setting(
-        "auto",
+    naturalness: float | tuple[float, ...] | None = setting(
+        2.4,
         "the score to hold, from 1 to 5; several, to trace the trade-off; or off",
         "FLOOR",
         limits=(1, 5),
@@ -126,7 +126,7 @@ class GenerateSettings(_OptimisationSettings):
     def floors(self) -> tuple[float, ...]:
         if isinstance(self.naturalness, tuple):
             return self.naturalness
-        return (self.naturalness,) if isinstance(self.naturalness, int | float) else ()
+        return () if self.naturalness is None else (self.naturalness,)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ def upgrade_settings(stored: dict[str, Any]) -> dict[str, Any]:
         return stored
     option = dict(stored["option"])
     if stored["method"] == "livery":
-        option |= {"style": "camo"}
+        option |= {"style": "camo", "fade": 0.0}
     if stored["command"] == "compare" and "livery" in stored["method"]:
-        option |= {"livery.style": "camo"}
+        option |= {"livery.style": "camo", "livery.fade": 0.0}
     return stored | {"option": option, "precision": "fp32"}

@@ -74,6 +74,7 @@ def test_a_floor_that_never_binds_costs_nothing(sedan):
     [
         ("livery", "cell", 0.5),
         ("livery", "stretch", 2),
+        ("livery", "fade", 0.1),
         ("livery", "colours", 2),
         ("livery", "palette", "scene"),
         ("livery", "symmetric", "no"),

@@ -7,7 +7,7 @@ demo: setup
 	$(BIN)/camolab generate
 
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

@@ -72,7 +72,7 @@ def quick(tiny_judges):
         "victim": GreenClassifier(),
         "scene": "street:overcast",
         "naturalness": None,
-        "steps": 30,
+        "steps": 50,
         "views": 6,
         "train_views": 8,
         "size": 64,

@@ -59,10 +59,10 @@ def test_the_whole_network_trains_resumes_and_decodes_once(
     assert len(reads) == len(set(reads)) == 144
     step = Trainer.step
 
-    def stop(self, batch, share):
+    def stop(self, batch, share, part):
         if share > 0.7:
             raise KeyboardInterrupt
-        return step(self, batch, share)
+        return step(self, batch, share, part)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "step", stop)

@@ -192,7 +192,7 @@ def test_destruction_of_a_camouflage(tmp_path, quick):
     def grey(images):
         return images.mean(1, keepdim=True).expand(-1, 3, -1, -1)
 
-    run = camolab.generate(tmp_path / "run", **quick, through="print-photo")
+    run = camolab.generate(tmp_path / "run", method="eot", **quick, through="print-photo")
     transforms = ["contrast:1", grey, "print", "print-photo"]
     rows = camolab.destruction(
         run.folder, tmp_path / "d", victim=quick["victim"], transform=transforms

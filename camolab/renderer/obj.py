@@ -7,7 +7,6 @@ refer to the order in the file, so this reader keeps it.
 import re
 import warnings
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -25,17 +24,17 @@ _MAP_OPTIONS = re.compile(r"^(-[a-z]+(\s+(on|off|-?[\d.]+)(?=\s))+\s+)+")
 
 
 def read_obj(path: Path) -> Mesh:
-    rows: dict[str, list[list[str]]] = {"v": [], "vt": [], "vn": []}
-    polygons: list[list[str]] = []
+    rows: dict[str, list[str]] = {"v": [], "vt": [], "vn": []}
+    polygons: list[str] = []
     owners: list[tuple[int, int, int, int]] = []
     names: dict[str, int] = {}
     library: dict[str, Material] = {}
     current = "body"
     for keyword, rest in _statements(path):
         if keyword in rows:
-            rows[keyword].append(rest.split())
+            rows[keyword].append(rest)
         elif keyword == "f":
-            polygons.append(rest.split())
+            polygons.append(rest)
             material = names.setdefault(current, len(names))
             owners.append((len(rows["v"]), len(rows["vt"]), len(rows["vn"]), material))
         elif keyword == "usemtl":
@@ -45,9 +44,9 @@ def read_obj(path: Path) -> Mesh:
     if not polygons:
         raise InputError("it has no faces")
 
-    sizes = np.array([len(polygon) for polygon in polygons])
+    sizes = np.array([len(polygon.split()) for polygon in polygons])
     check_face_count(int((sizes - 2).clip(0).sum()))
-    indices, context = _indices(list(chain.from_iterable(polygons))), np.array(owners)
+    indices, context = _indices(" ".join(polygons).split()), np.array(owners)
     # 1-based indices address tables whose row 0 stands for "absent"; negative ones count back.
     indices = np.where(indices < 0, indices + context[:, :3].repeat(sizes, 0) + 1, indices)
     tables = [_table(rows[key], width) for key, width in (("v", 3), ("vt", 2), ("vn", 3))]
@@ -57,8 +56,8 @@ def read_obj(path: Path) -> Mesh:
     triangles, face_numbers = triangulate(positions[indices[:, 0]], sizes)
     corners = indices[triangles]
     tints = None
-    if all(len(row) >= 6 for row in rows["v"]):
-        colours = _table([row[3:] for row in rows["v"]], 3)
+    if all(len(row.split()) >= 6 for row in rows["v"]):
+        colours = _table(rows["v"], 6)[:, 3:]
         colours /= 255 if colours.max() > 1 else 1
         tints = to_linear(torch.from_numpy(colours)).numpy()[corners[..., 0]]
     unlisted = PLAIN_COLOUR if tints is None else (1.0, 1.0, 1.0)
@@ -80,15 +79,15 @@ def _statements(path: Path) -> Iterator[tuple[str, str]]:
     return ((part[0].lower(), part[1].strip()) for part in parts if len(part) == 2)
 
 
-def _table(rows: list[list[str]], width: int) -> np.ndarray:
-    return np.array([["0"] * width, *(row[:width] for row in rows)], float)
+def _table(rows: list[str], width: int) -> np.ndarray:
+    return np.loadtxt(["0 " * width, *rows], usecols=range(width), ndmin=2)
 
 
 def _indices(corners: list[str]) -> np.ndarray:
     """``(N, 3)`` vertex, uv and normal numbers from ``v``, ``v/t``, ``v//n`` or ``v/t/n``."""
     whole = " ".join([corner + "/" * (2 - corner.count("/")) for corner in corners]) + " "
     text = whole.replace("//", "/0/").replace("/ ", "/0 ").replace("/", " ")
-    return np.array(text.split(), np.int64).reshape(len(corners), 3)
+    return np.loadtxt([text], np.int64).reshape(len(corners), 3)
 
 
 def _read_libraries(mesh_path: Path, references: str) -> dict[str, Material]:

@@ -8,7 +8,6 @@ from itertools import chain
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchvision.ops import box_iou
 
 from camolab.devices import constant, send
 from camolab.errors import InputError
@@ -32,6 +31,8 @@ class Detections:
 
     def overlap(self, box: Tensor) -> Tensor:
         """``(Q,)`` intersection over union with a ``(4,)`` box."""
+        from torchvision.ops import box_iou  # A slow import, which many commands can skip.
+
         return box_iou(self.boxes, send(box, self.boxes.device)[None])[:, 0]
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch.nn.functional as F
-from torchvision.ops import box_convert
 
 from camolab.devices import constant
 from camolab.victims.base import Detections
@@ -15,6 +14,8 @@ def decode_queries(output: Any, size: tuple[int, int], *, background: bool) -> l
     Args:
         background: the last class means "no object" and scores are a softmax, not sigmoids.
     """
+    from torchvision.ops import box_convert
+
     logits, boxes = output["logits"].float(), output["pred_boxes"].float()
     scores = logits.softmax(-1)[..., :-1] if background else logits.sigmoid()
     corners = box_convert(boxes, "cxcywh", "xyxy").clamp(0, 1) * constant(size[::-1] * 2, boxes)

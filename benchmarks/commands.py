@@ -35,36 +35,22 @@ SHORT = f"{SEES_CARS} --steps 10 --views 4"
 # A name for the output, what it shows, and the command. @ is the working folder.
 ROWS = [
     ("run", "10 steps, 4 views", f"generate {SHORT}"),
-    ("", "4096-texel texture", f"generate {SHORT} --method eot --texture-size 4096"),
-    ("", "1280² views", f"generate {SHORT} --size 1280"),
-    ("", "500,000 faces", f"generate {SHORT} --vehicle @/500000.obj"),
-    ("", "set of 500 frames", f"generate {SHORT} --vehicle @/audi --scene @/frames500"),
-    ("", "set of 5,000 frames", f"generate {SHORT} --vehicle @/audi --scene @/frames5000"),
     ("", "40 views", "render"),
     ("", "400 views", "render --views 400"),
     ("", "40 views at 1280²", "render --size 1280"),
     ("", "40 views, 50,000 faces", "render --vehicle @/50000.obj"),
     ("", "40 views, 500,000 faces", "render --vehicle @/500000.obj"),
-    ("", "4 views", f"evaluate @/run {SEES_CARS}"),
+    ("few", "500 images", f"perturb @/images500 {CLASSIFIES} --method bim --eps 4"),
+    ("", "5,000 images", f"perturb @/images5000 {CLASSIFIES} --method bim --eps 4"),
+    ("", "a set of 500 frames", f"generate {SHORT} --vehicle @/audi --scene @/frames500"),
+    ("", "a set of 5,000 frames", f"generate {SHORT} --vehicle @/audi --scene @/frames5000"),
+    ("", "a 4096-texel texture", f"generate {SHORT} --method eot --texture-size 4096"),
     ("", "40 views", f"evaluate @/run {SEES_CARS} --views 40"),
-    ("", "2 methods", f"compare {SHORT} --method livery,eot"),
-    ("", "camouflage, 4 views", f"destruction @/run {SEES_CARS}"),
+    ("", "500 images", f"destruction @/few {CLASSIFIES} --transform jpeg:50"),
+    ("", "500 images", "score @/images500"),
     ("", "per-face texture", "export @/run"),
     ("", "wrap at 1:10", "print @/run"),
-    ("few", "500 images", f"perturb @/images500 {CLASSIFIES} --method bim --eps 4"),
-    ("many", "5,000 images", f"perturb @/images5000 {CLASSIFIES} --method bim --eps 4"),
-    ("", "500 images", f"destruction @/few {CLASSIFIES} --transform jpeg:50"),
-    ("", "5,000 images", f"destruction @/many {CLASSIFIES} --transform jpeg:50"),
-    ("", "102 pairs", "print @/few"),
-    ("", "50 images", "score @/images50"),
-    ("", "500 images", "score @/images500"),
-    (
-        "",
-        "500 images, frozen ResNet-18, 2 epochs",
-        "dpa train @/ratings.csv --frozen --epochs 2 --labels proxy "
-        "--backbone timm/resnet18.a1_in1k",
-    ),
-    ("", "72 images at 1024²", "study build @/run --grid small"),
+    ("", "2 methods", f"compare {SHORT} --method livery,eot"),
 ]
 
 
@@ -76,7 +62,7 @@ def link(source, path):
 def make_inputs(data, folder):
     link(data / "meshes/audi_etron", folder / "audi")
     photographs, frames = (sorted(data.glob(p)) for p in ("imagenet/images/*", "carla/test/*"))
-    for count in (50, 500, 5000):
+    for count in (500, 5000):
         for index in range(count):
             photograph, frame = photographs[index % len(photographs)], frames[index % len(frames)]
             link(photograph, folder / f"images{count}/{index}.png")
@@ -84,8 +70,6 @@ def make_inputs(data, folder):
             link(
                 data / f"carla/masks/{frame.stem}.png", folder / f"frames{count}/masks/{index}.png"
             )
-    ratings = (f"images500/{index}.png,{1 + index % 5}" for index in range(500))
-    (folder / "ratings.csv").write_text("\n".join(["file,rating", *ratings]))
     mesh = load_vehicle("suv").mesh
     vertices, faces = mesh.vertices, mesh.faces
     for count in (50_000, 500_000):

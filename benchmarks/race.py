@@ -27,7 +27,7 @@ from camolab.victims.outputs import decode_queries
 
 DEVICE = choose_device()
 SETTINGS = GenerateSettings(views=30, precision=choose_precision(DEVICE))
-PATIENCE = 3
+PATIENCE = 2.2
 
 
 def hand_written(views, victim):

@@ -106,6 +106,15 @@ class Optimisation(nn.Module):
     def finished(self) -> bool:
         return self.taken >= self.steps
 
+    @torch.no_grad()
+    def start_from(self, earlier: "Optimisation") -> None:
+        """Begin with the paint, the hard views and the floor's weight that another ended with."""
+        self.method.start_from(earlier.method)
+        self.sampler.load_state_dict(earlier.sampler.state_dict())
+        if self.floor is not None and earlier.floor is not None:
+            self.floor.load_state_dict(earlier.floor.state_dict())
+        self._plan()
+
     def advance(self) -> None:
         """Take one step."""
         weight, shortfall = self.next_floor.tolist()

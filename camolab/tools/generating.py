@@ -97,8 +97,7 @@ class Generator:
         if team.lead(checkpoint.exists):
             restore_checkpoint(run, checkpoint)
         elif earlier is not None:
-            with torch.no_grad():
-                run.method.start_from(earlier().method)
+            run.start_from(earlier())
         kept = folder / folders.JOURNAL
         if not run.finished:  # Verdicts on another paint must not be taken up.
             team.lead(lambda: shutil.rmtree(kept, ignore_errors=True))
@@ -128,7 +127,7 @@ class Generator:
     def _trace(
         self, folder: Path, settings: GenerateSettings, views: ViewSet, bench: Bench
     ) -> list[Result]:
-        """A run for each further floor: half as long, and begun where the one before it ended."""
+        """A run for each further floor: half the steps at half the rate, from the last's end."""
 
         def reopen(place: Path, used: GenerateSettings) -> Optimisation:
             run = prepare(used, views, bench)
@@ -137,9 +136,11 @@ class Generator:
 
         results, earlier = [], partial(reopen, folder, settings)
         generator = replace(self, open_models=lambda _: bench)
+        steps = -(-settings.steps // 2)
+        option = settings.option | {"learning_rate": settings.option["learning_rate"] / 2}
         for floor in settings.floors[1:]:
             place = folder / "floors" / f"{floor:g}"
-            used = replace(settings, naturalness=floor, steps=-(-settings.steps // 2))
+            used = replace(settings, naturalness=floor, steps=steps, option=option)
             results.append(generator.run_in(place, asdict(used), resume=True, earlier=earlier))
             earlier = partial(reopen, place, used)
         return results

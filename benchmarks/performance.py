@@ -24,13 +24,7 @@ def main():
         "race": [],
         "commands": [data],
         "renderer": [data / "meshes/audi_etron", "--peer-python", arguments.peer_python],
-        "perturb": [
-            data / "imagenet/images",
-            "--labels",
-            data / "imagenet/images.csv",
-            "--count",
-            "4",
-        ],
+        "perturb": [data / "imagenet/images", "--labels", data / "imagenet/images.csv"],
     }
     for name in arguments.only or tables:
         print(f"\n## {name}\n", flush=True)

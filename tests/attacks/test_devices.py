@@ -3,6 +3,7 @@
 The meta device holds no values, so it can show that without a GPU: any read raises.
 """
 
+from inspect import currentframe
 from traceback import walk_stack
 
 import numpy as np
@@ -44,7 +45,9 @@ class NoBlockingCopies(TorchFunctionMode):
         )
         is_on_device = any(getattr(one, "is_meta", False) for one in (result, *given))
         if from_host and is_on_device:
-            assert any(frame.f_code is send.__code__ for frame, _ in walk_stack(None)), func
+            assert any(frame.f_code is send.__code__ for frame, _ in walk_stack(currentframe())), (
+                func
+            )
         return result
 
 

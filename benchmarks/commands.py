@@ -14,10 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-import trimesh
-
-from camolab.renderer import load_vehicle
+from benchmarks.command_inputs import AFTER, make_inputs
 
 CHILD = """
 import json, re, sys, time, camolab
@@ -31,52 +28,41 @@ sys.exit(status)
 """
 SEES_CARS = "--victim tests.helpers:GreenClassifier"
 CLASSIFIES = "--victim tests.helpers:TextureClassifier"
+FROZEN = "--frozen --backbone timm/resnet18.a1_in1k --labels proxy --epochs 5"
 SHORT = f"{SEES_CARS} --steps 10 --views 4"
 # A name for the output, what it shows, and the command. @ is the working folder.
 ROWS = [
     ("run", "10 steps, 4 views", f"generate {SHORT}"),
+    ("", "at 1280²", f"generate {SHORT} --size 1280"),
+    ("", "500,000 faces", f"generate {SHORT} --vehicle @/500000.obj"),
+    ("", "a 4096-texel texture", f"generate {SHORT} --method eot --texture-size 4096"),
+    ("", "a set of 500 frames", f"generate {SHORT} --vehicle @/audi --scene @/frames500"),
+    ("", "a set of 5,000 frames", f"generate {SHORT} --vehicle @/audi --scene @/frames5000"),
+    ("", "2 methods", f"compare {SHORT} --method livery,eot"),
+    ("", "10 views", f"evaluate @/run {SEES_CARS} --views 10"),
+    ("", "100 views", f"evaluate @/run {SEES_CARS} --views 100"),
     ("", "40 views", "render"),
     ("", "400 views", "render --views 400"),
     ("", "40 views at 1280²", "render --size 1280"),
     ("", "40 views, 50,000 faces", "render --vehicle @/50000.obj"),
     ("", "40 views, 500,000 faces", "render --vehicle @/500000.obj"),
+    ("", "per-face texture", "export @/run"),
+    ("", "for Unreal", "carla export @/run"),
     ("few", "500 images", f"perturb @/images500 {CLASSIFIES} --method bim --eps 4"),
     ("", "5,000 images", f"perturb @/images5000 {CLASSIFIES} --method bim --eps 4"),
-    ("", "a set of 500 frames", f"generate {SHORT} --vehicle @/audi --scene @/frames500"),
-    ("", "a set of 5,000 frames", f"generate {SHORT} --vehicle @/audi --scene @/frames5000"),
-    ("", "a 4096-texel texture", f"generate {SHORT} --method eot --texture-size 4096"),
-    ("", "40 views", f"evaluate @/run {SEES_CARS} --views 40"),
     ("", "500 images", f"destruction @/few {CLASSIFIES} --transform jpeg:50"),
-    ("", "500 images", "score @/images500"),
-    ("", "per-face texture", "export @/run"),
     ("", "wrap at 1:10", "print @/run"),
-    ("", "2 methods", f"compare {SHORT} --method livery,eot"),
+    ("sheets", "10 sheets", "print @/few --pairs 30"),
+    ("", "10 photographs of 4,000 pixels", f"scan @/photos --run @/few {CLASSIFIES}"),
+    ("", "500 images", "score @/images500"),
+    ("", "a ResNet-50", "dpa import @/best.pth"),
+    ("", "50 images, frozen ResNet-18", f"dpa train @/rated50.csv {FROZEN}"),
+    ("", "500 images, frozen ResNet-18", f"dpa train @/rated500.csv {FROZEN}"),
+    ("", "500 images", "dpa test @/rated500.csv"),
+    ("study", "72 pictures", "study build @/run --grid small"),
+    ("ratings", "20 raters", "study collect @/answers --study @/study"),
+    ("", "72 pictures", "study analyse @/ratings"),
 ]
-
-
-def link(source, path):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.symlink_to(source)
-
-
-def make_inputs(data, folder):
-    link(data / "meshes/audi_etron", folder / "audi")
-    photographs, frames = (sorted(data.glob(p)) for p in ("imagenet/images/*", "carla/test/*"))
-    for count in (500, 5000):
-        for index in range(count):
-            photograph, frame = photographs[index % len(photographs)], frames[index % len(frames)]
-            link(photograph, folder / f"images{count}/{index}.png")
-            link(frame, folder / f"frames{count}/frames/{index}.npz")
-            link(
-                data / f"carla/masks/{frame.stem}.png", folder / f"frames{count}/masks/{index}.png"
-            )
-    mesh = load_vehicle("suv").mesh
-    vertices, faces = mesh.vertices, mesh.faces
-    for count in (50_000, 500_000):
-        while len(faces) < count - 3:
-            split = np.arange(min(len(faces), (count - len(faces)) // 3))
-            vertices, faces = trimesh.remesh.subdivide(vertices, faces, split)
-        trimesh.Trimesh(vertices, faces, process=False).export(folder / f"{count}.obj")
 
 
 def timed(*arguments):
@@ -102,6 +88,8 @@ def main():
             title = re.match(r"[a-z ]*[a-z]", command)[0]
             cells = f"{wall:.1f} s | {call:.1f} s | {peak / 1e9:.1f} GB"
             print(f"| `{title}` | {about} | {cells} |", flush=True)
+            if name in AFTER:
+                AFTER[name](Path(folder))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from camolab.tools.inputs import open_bench, open_views
 from camolab.tools.optimising import prepare
 from camolab.tools.settings import CompareSettings, GenerateSettings
 
-DEVICE, STEPS = choose_device(), 6
+DEVICE, STEPS = choose_device(), 16
 
 
 def seconds(work):

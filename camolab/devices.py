@@ -1,5 +1,7 @@
 """Where to compute, in what precision, and moving data there without waiting for it."""
 
+import ctypes
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -8,9 +10,12 @@ from torch import Tensor
 
 from camolab.errors import InputError, first_line
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
     """The named device, checked; or the best one present."""
+    _keep_freed_memory()
     if name is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
@@ -19,6 +24,13 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
         raise InputError(
             f"--device {name} cannot be used ({first_line(error)}); try --device cpu."
         ) from error
+
+
+def _keep_freed_memory() -> None:
+    """glibc would give a network's activations back to the kernel, and fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(threshold, 2**31 - 1)
 
 
 def send(tensor: Tensor, device: torch.device | str) -> Tensor:

@@ -51,7 +51,8 @@ class AdvCam(Method):
     def __init__(self, task: Task, options: Options, random: np.random.Generator) -> None:
         super().__init__(task, options, random)
         device = task.views.device
-        self._network = self._load_network(options.network).to(device).forward
+        # Not a child: it has no place in checkpoints.
+        self._network = self._load_network(options.network).to(device).__call__
         self._content = own_paint(task.views.vehicle, self.canvas).to(device)
         style = lay_out(
             self.canvas, picture_or(options.picture, lambda: rust(random)), options.size

@@ -55,7 +55,7 @@ class DAS(TanhMethod):
         return (
             torch.cat([distraction(one) for one in maps]).mean()
             + self.options.preservation * self.seed_loss()
-            + self.options.smoothness * render_roughness(frames, step.masks)
+            + self.options.smoothness * render_roughness(frames, step)
         )
 
 

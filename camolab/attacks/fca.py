@@ -33,7 +33,7 @@ class FCA(TanhMethod):
 
     def loss(self, step: Step, texture: Tensor, frames: Tensor) -> Tensor:
         attack = torch.stack([detection_loss(seen) for seen in step.sightings(frames)]).mean()
-        return attack + self.options.smoothness * render_roughness(frames, step.masks)
+        return attack + self.options.smoothness * render_roughness(frames, step)
 
 
 def detection_loss(seen: Sighting) -> Tensor:

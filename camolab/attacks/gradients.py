@@ -32,14 +32,15 @@ class _SmoothReLU(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, inplace: bool) -> Tensor:
         width = _SOFTNESS * values[:, :, ::3, ::3].abs().mean((0, 2, 3), keepdim=True) + 1e-12
-        ctx.save_for_backward((values * width.reciprocal()).sigmoid_())
+        ctx.save_for_backward(values * width.reciprocal())
         if inplace:
             ctx.mark_dirty(values)
         return F.relu(values, inplace)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return gradients[0] * ctx.saved_tensors[0], None
+        # Softplus's slope is the sigmoid, and this multiplies by it in one pass.
+        return torch.ops.aten.softplus_backward(gradients[0], ctx.saved_tensors[0], 1, 20), None
 
 
 def set_gradient_lengths(images: Tensor, lengths: Tensor) -> None:

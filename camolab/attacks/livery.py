@@ -19,7 +19,6 @@ from camolab.renderer import Canvas
 from camolab.scenarios.environment import LUMA
 
 _FIRST_SPREAD, _STRONGEST = 0.03, 0.6
-_PALETTE_RATE = 0.01
 _PRINTABLE = 0.03, 0.97
 _FINAL_WIDTH = 2048
 _LEARNT, _SCENE = "learnt", "scene"
@@ -34,7 +33,7 @@ class Livery(AimedMethod):
     class Options(AimedMethod.Options):
         """Where ``cell``, ``stretch`` or ``learning_rate`` is 0, the style's own is filled in."""
 
-        style: str = "flow"
+        style: str = "wood"
         palette: str = _LEARNT
         colours: int = 5
         cell: float = 0.0
@@ -42,6 +41,7 @@ class Livery(AimedMethod):
         symmetric: bool = True
         picture: str = ""
         size: float = 1.0
+        grain: float = 1.2
         fade: float = 0.004
         learning_rate: float = 0.0
 
@@ -55,16 +55,22 @@ class Livery(AimedMethod):
             check_range("--option cell", self.cell, 0.015, 2)
             check_range("--option stretch", self.stretch, 1, 100)
             check_range("--option size", self.size, 0.1, 20)
+            check_range("--option grain", self.grain, 0, 10)
             check_range("--option fade", self.fade, 0, 0.5)
             if self.picture and self.style != "artwork":
                 raise InputError("--option picture is for one style; add --option style=artwork.")
-            if self.palette != _LEARNT and self.style == "artwork":
-                raise InputError("Artwork keeps its own colours; leave --option palette out.")
+            if self.palette != _LEARNT and not STYLES[self.style].palette_rate:
+                raise InputError(
+                    f"Style {self.style} keeps its own colours; leave --option palette out."
+                )
             super().__post_init__()
 
     def __init__(self, task: Task, options: Options, random: np.random.Generator) -> None:
         super().__init__(task, options, random)
         self._seed = int(random.integers(2**31))
+        width = round(STYLES[options.style].fineness * self.canvas.shape[1])
+        if self.canvas.shape[1] < width <= _FINAL_WIDTH:
+            self.canvas = self.canvas.layout.canvas(width)
         self.style = self._style_on(self.canvas, is_final=False)
         start = random.normal(0, _FIRST_SPREAD, self.style.shape)
         self.field = nn.Parameter(torch.tensor(start, dtype=torch.float32))
@@ -78,17 +84,17 @@ class Livery(AimedMethod):
         return self._draw(canvas, self._style_on(canvas, is_final=True).to(self.field.device))
 
     def parameter_groups(self) -> Iterable[dict[str, Any]]:
+        is_learnt = self.options.palette == _LEARNT
         return [
             {"params": [self.field], "lr": self.options.learning_rate},
-            {"params": [self.palette], "lr": _PALETTE_RATE * (self.options.palette == _LEARNT)},
+            {"params": [self.palette], "lr": self.style.palette_rate * is_learnt},
         ]
 
     def project(self, progress: float) -> None:
         self.field.mul_(1 - self.options.fade * rate_share(progress))
         if self.options.palette == _LEARNT:
             self.palette.clamp_(*_PRINTABLE)
-        if self.options.style == "camo":  # Only the differences between its strengths show.
-            self.field.sub_(self.field.mean(0))
+        self.style.tidy(self.field, self.options.learning_rate * rate_share(progress))
         self.field.clamp_(-_STRONGEST, _STRONGEST)
 
     def _style_on(self, canvas: Canvas, *, is_final: bool) -> Style:
@@ -106,9 +112,8 @@ class Livery(AimedMethod):
         return np.stack([np.interp(places, range(len(shades)), channel) for channel in shades.T], 1)
 
     def _draw(self, canvas: Canvas, style: Style) -> Tensor:
-        sheet = self.field.new_zeros(3, canvas.mask.numel())
-        sheet = sheet.scatter(1, style.texels.expand(3, -1), style(self.field, self.palette))
-        return canvas.pad(sheet.view(3, *canvas.shape))
+        colours = style(self.field, self.palette)
+        return colours.gather(1, style.nearest.expand(3, -1)).view(3, *canvas.shape)
 
 
 def _named_colours(names: str) -> np.ndarray:

@@ -34,7 +34,7 @@ class MeshAdv(PixelMethod):
 
     def loss(self, step: Step, texture: Tensor, frames: Tensor) -> Tensor:
         attack = _adversarial_loss(step.sightings(frames), self.options.target)
-        return attack + self.options.smoothness * render_roughness(frames, step.masks)
+        return attack + self.options.smoothness * render_roughness(frames, step)
 
 
 class MeshAdvShape(Method):

@@ -8,6 +8,7 @@ from scipy.cluster.vq import kmeans
 from torch import Tensor, nn
 
 from camolab.attacks.method import Method
+from camolab.attacks.step import Step
 from camolab.images import read_image
 from camolab.renderer import Canvas
 from camolab.scenarios import ViewSet
@@ -60,10 +61,18 @@ def differences(images: Tensor) -> Tensor:
     return torch.stack([images[..., 1:, :-1] - corner, images[..., :-1, 1:] - corner])
 
 
-def render_roughness(frames: Tensor, masks: Tensor) -> Tensor:
+def render_roughness(frames: Tensor, step: Step) -> Tensor:
     """Squared differences summed over the vehicle, for an average frame, as if it were 224²."""
-    total = (differences(frames).square() * masks[..., :-1, :-1]).sum() / len(frames)
-    return total * _RENDER_SIDE**2 / masks[0].numel()
+    _, _, height, width = frames.shape
+    total = frames.new_zeros(())
+    for frame, shot in zip(frames.flatten(2), step.shots, strict=True):
+        pixels = shot.view.pixels
+        is_inner = (pixels % width < width - 1) & (pixels < (height - 1) * width)
+        places = torch.cat([pixels, pixels + is_inner, pixels + is_inner * width])
+        here, right, below = frame.gather(1, places.expand(3, -1)).chunk(3, 1)
+        squares = (right - here).square() + (below - here).square()
+        total = total + (squares @ shot.view.coverage).sum()
+    return total * _RENDER_SIDE**2 / (len(frames) * height * width)
 
 
 def unlikelihood(probability: Tensor) -> Tensor:

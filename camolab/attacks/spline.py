@@ -8,15 +8,15 @@ _MOST_CELLS = {2: 400, 3: 120}
 
 
 class SplineField(nn.Module):
-    """From a ``(K, *knots)`` grid to its cubic B-spline's ``(K, N)`` values at some points.
+    """From a ``(K, *knots)`` grid to its cubic B-spline's values on a finer one.
 
     Args:
-        points, bounds: ``(N, D)`` and ``(2, D)`` in metres, for a surface or a volume.
+        bounds: ``(2, D)`` in metres, for a surface or a volume.
         cells: ``(D,)`` the distance between knots along each axis.
-        step: the spline is exact at this spacing, and linear in between.
+        step: the finer grid's spacing, at most.
     """
 
-    def __init__(self, points: Tensor, bounds: Tensor, cells: Tensor, step: float) -> None:
+    def __init__(self, bounds: Tensor, cells: Tensor, step: float) -> None:
         super().__init__()
         extent = bounds[1] - bounds[0]
         counts = (extent / cells).ceil().long().clamp(1, _MOST_CELLS[len(cells)])
@@ -28,11 +28,21 @@ class SplineField(nn.Module):
             gap = (places - torch.arange(knots)[:, None]).abs()
             basis = ((2 - gap).relu() ** 3 - 4 * (1 - gap).relu() ** 3) / 6
             self.register_buffer(f"basis{axis}", basis, persistent=False)
-        grid = ((points - bounds[0]) / extent * 2 - 1).view(*[1] * len(cells), -1, len(cells))
-        self.grid: Tensor = nn.Buffer(grid, persistent=False)
 
     def forward(self, field: Tensor) -> Tensor:
         for axis in range(len(self.knots)):
             field = field.movedim(1, -1) @ self.get_buffer(f"basis{axis}")
-        values = F.grid_sample(field[None], self.grid, padding_mode="border", align_corners=True)
-        return values.view(len(field), -1)
+        return field
+
+
+class Reader(nn.Module):
+    """From ``K`` grids that span ``bounds`` to their ``(K, N)`` values at ``(N, D)`` points."""
+
+    def __init__(self, points: Tensor, bounds: Tensor) -> None:
+        super().__init__()
+        places, axes = (points - bounds[0]) / (bounds[1] - bounds[0]) * 2 - 1, points.shape[1]
+        self.grid: Tensor = nn.Buffer(places.view(*[1] * axes, -1, axes), persistent=False)
+
+    def forward(self, grids: Tensor) -> Tensor:
+        values = F.grid_sample(grids[None], self.grid, padding_mode="border", align_corners=True)
+        return values.view(len(grids), -1)

@@ -66,11 +66,6 @@ class Step:
         paint = None if texture is None else Mipmap.from_texture(texture)
         return torch.stack([shot.view.shade(paint) for shot in self.shots])
 
-    @property
-    def masks(self) -> Tensor:
-        """``(B, 1, H, W)`` silhouettes of the frames last rendered."""
-        return torch.stack([shot.view.mask for shot in self.shots])[:, None]
-
     def photograph(self, frames: Tensor, victim: Victim) -> tuple[Tensor, Tensor]:
         """Frames as a victim is shown them, through the camera transforms, and their boxes."""
         boxes = torch.stack([shot.view.box for shot in self.shots])

@@ -3,6 +3,7 @@
 A style can draw nothing but its own look, whatever the optimiser does to the field.
 """
 
+import math
 from typing import Any, ClassVar
 
 import cv2
@@ -12,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from camolab.attacks.pixels import lay_out, picture_or
-from camolab.attacks.spline import SplineField
+from camolab.attacks.spline import Reader, SplineField
 from camolab.renderer import Canvas, Vehicle
 from camolab.renderer.baking import own_paint
 from camolab.scenarios.artwork import cartoon
@@ -27,6 +28,13 @@ _COPPER = (
     (0.95, 0.66, 0.48),
     (0.97, 0.95, 0.9),
 )
+_WALNUT = (
+    (0.04, 0.03, 0.03),
+    (0.24, 0.11, 0.07),
+    (0.48, 0.23, 0.13),
+    (0.68, 0.38, 0.23),
+    (0.85, 0.6, 0.45),
+)
 _RUST = (0.08, 0.05, 0.04), (0.3, 0.14, 0.08), (0.6, 0.29, 0.12), (0.78, 0.5, 0.28)
 _GAIN = 4.0
 
@@ -40,12 +48,18 @@ class Style(nn.Module):
 
     Attributes:
         defaults: of the options that depend on the style.
+        shades, palette_rate: where a learnt palette starts, and its learning rate. A style with
+            a rate of 0 takes no palette.
+        fineness: texels that it is optimised on, for each that the task's canvas has across.
         shape: of its field.
         texels: ``(N,)`` flat indices of the canvas's painted texels.
+        nearest: for every texel of the canvas, which of those it shows.
     """
 
     defaults: ClassVar[dict[str, float]]
     shades: ClassVar[Shades] = _COPPER
+    palette_rate: ClassVar[float] = 0.01
+    fineness: ClassVar[float] = 1
     shape: tuple[int, ...]
 
     def __init__(
@@ -54,6 +68,8 @@ class Style(nn.Module):
         super().__init__()
         self.options, self.is_final = options, is_final
         self.texels: Tensor = nn.Buffer(canvas.mask.flatten().nonzero()[:, 0], persistent=False)
+        places = (canvas.mask.flatten().cumsum(0) - 1).view(1, *canvas.shape)
+        self.nearest: Tensor = nn.Buffer(canvas.pad(places).flatten(), persistent=False)
         points = self._painted(canvas.positions).T
         bounds = torch.tensor(vehicle.mesh.bounds)
         if options.symmetric:
@@ -66,10 +82,14 @@ class Style(nn.Module):
         """``(3, N)`` colours of the painted texels, from a ``(K, 3)`` palette, darkest first."""
         raise NotImplementedError
 
+    def tidy(self, field: Tensor, rate: float) -> None:
+        """Change the field in place, after a step at this learning rate."""
+
     def _lay_field(self, points: Tensor, bounds: Tensor) -> None:
         cell = self.options.cell
         cells = torch.tensor([cell * self.options.stretch, cell, cell])[: points.shape[1]]
-        self.spline = SplineField(points, bounds, cells, 0.012 if self.is_final else 0.06)
+        self.spline = SplineField(bounds, cells, 0.012 if self.is_final else 0.06)
+        self.read = Reader(points, bounds)
         self.shape = self._channels(), *self.spline.knots
 
     def _channels(self) -> int:
@@ -91,7 +111,39 @@ class Flow(Style):
         super()._lay_field(*_unwrap(points, bounds))
 
     def forward(self, field: Tensor, palette: Tensor) -> Tensor:
-        return _ramp(palette, self.spline(field)[0])
+        return _ramp(palette, self.read(self.spline(field))[0])
+
+
+class Wood(Flow):
+    """Long streaks, and a fine grain that is kept only where the attack keeps asking for it.
+
+    Streaks alone leave a near car recognisable from the side, where its wheels show.
+    """
+
+    defaults: ClassVar = {"cell": 0.022, "stretch": 20.0, "learning_rate": 0.06}
+    shades, palette_rate, fineness = _WALNUT, 0.003, 1.5
+    _GRAIN_CELL, _GRAIN_COST, _DECAY = 0.016, 0.15, 0.1
+
+    def _lay_field(self, points: Tensor, bounds: Tensor) -> None:
+        points, bounds = _unwrap(points, bounds)
+        Style._lay_field(self, points, bounds)
+        step = self._GRAIN_CELL / 2 if self.is_final else 0.06
+        self.grain = SplineField(bounds, torch.full((2,), self._GRAIN_CELL), step)
+        self.sizes = [math.prod(spline.knots) for spline in (self.spline, self.grain)]
+        self.shape = (sum(self.sizes),)
+
+    def forward(self, field: Tensor, palette: Tensor) -> Tensor:
+        streaks, grain = (
+            spline(part.view(1, *spline.knots))
+            for spline, part in zip((self.spline, self.grain), field.split(self.sizes), strict=True)
+        )
+        streaks = F.interpolate(streaks[None], grain.shape[1:], mode="bilinear", align_corners=True)
+        colours = _ramp(palette, (streaks + self.options.grain * grain).flatten())
+        return self.read(colours.view(3, *grain.shape[1:]))
+
+    def tidy(self, field: Tensor, rate: float) -> None:
+        grain = field.mul_(1 - self._DECAY * rate).split(self.sizes)[1]
+        grain.copy_(F.softshrink(grain, self._GRAIN_COST * rate))
 
 
 class Camo(Style):
@@ -106,10 +158,13 @@ class Camo(Style):
         return self.options.colours
 
     def forward(self, field: Tensor, palette: Tensor) -> Tensor:
-        strengths = self.spline(field)
+        strengths = self.read(self.spline(field))
         soft = (12 * strengths).softmax(0)
         crisp = (strengths.detach() * (1e4 if self.is_final else 25)).softmax(0)
         return palette.T @ (crisp + (soft - soft.detach()))
+
+    def tidy(self, field: Tensor, rate: float) -> None:
+        field.sub_(field.mean(0))  # Only the differences between strengths show.
 
 
 class Facets(Style):
@@ -145,7 +200,7 @@ class Weathered(Style):
         self.base: Tensor = nn.Buffer(self._painted(own_paint(vehicle, canvas)), persistent=False)
 
     def forward(self, field: Tensor, palette: Tensor) -> Tensor:
-        wear = self.spline(field)[0] + 0.07 * self.grain
+        wear = self.read(self.spline(field))[0] + 0.07 * self.grain
         soft, crisp = ((sharpness * (wear + 0.08)).sigmoid() for sharpness in (8, 40))
         return self.base.lerp(_ramp(palette, 0.2 - wear), crisp.detach() + (soft - soft.detach()))
 
@@ -154,6 +209,7 @@ class Artwork(Style):
     """A picture, warped by a few centimetres and shaded."""
 
     defaults: ClassVar = {"cell": 0.05, "stretch": 1.0, "learning_rate": 0.06}
+    palette_rate = 0
     _REACH = 0.12
 
     def _channels(self) -> int:
@@ -171,14 +227,14 @@ class Artwork(Style):
         self.reach: Tensor = nn.Buffer(self._REACH / canvas.texel_size * scale, persistent=False)
 
     def forward(self, field: Tensor, palette: Tensor) -> Tensor:
-        shift, light = self.spline(field).split([2, 1])
+        shift, light = self.read(self.spline(field)).split([2, 1])
         grid = (self.places + self.reach * shift).T[None, None]
         colours = F.grid_sample(self.sheet[None], grid, padding_mode="border", align_corners=False)
         return ((0.03 + 0.94 * colours[0, :, 0]).logit() + _GAIN * light).sigmoid()
 
 
 STYLES: dict[str, type[Style]] = {
-    kind.__name__.lower(): kind for kind in (Flow, Camo, Facets, Weathered, Artwork)
+    kind.__name__.lower(): kind for kind in (Wood, Flow, Camo, Facets, Weathered, Artwork)
 }
 
 

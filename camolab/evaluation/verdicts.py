@@ -34,6 +34,11 @@ class Verdict:
     box: tuple[float, ...] | None = None
     candidates: tuple[tuple[float, bool], ...] = ()
 
+    @property
+    def answer(self) -> str | None:
+        """``label``, unless it is that of a box too faint for a detector to report."""
+        return self.label if not self.box or self.label_score >= SCORE_THRESHOLD else None
+
 
 @torch.no_grad()
 def examine(victim: Victim, images: Tensor, boxes: Tensor) -> list[Verdict]:
@@ -51,7 +56,7 @@ def summarise(victim: Victim, verdicts: Sequence[Verdict]) -> dict[str, Any]:
             "accuracy": seen / count,
             "accuracy_interval": list(wilson_interval(seen, count)),
         } | score
-    boxed = sum(verdict.label_score >= SCORE_THRESHOLD for verdict in verdicts)
+    boxed = sum(verdict.answer is not None for verdict in verdicts)
     return {
         "detection_rate": seen / count,
         "detection_rate_interval": list(wilson_interval(seen, count)),

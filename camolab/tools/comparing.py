@@ -55,7 +55,7 @@ def compare(
     team = join_team()
     target = team.device(device)
     with folders.claim(out, "compare", resume=resume, team=team) as folder:
-        start = team.lead(lambda: resuming.begin(folder, CompareSettings, values, resume))
+        start = team.lead(lambda: resuming.begin(folder, CompareSettings, values, resume, _settle))
         if start.finished:
             return start.finished
         settings = start.settings
@@ -163,9 +163,14 @@ def _options_by_method(settings: CompareSettings) -> dict[str, dict[str, Any]]:
         method = method.replace("_", "-") if method not in options else method
         check_choice(f"The method in --option {key}", method, options)
         options[method][name] = value
-    for method, values in options.items():
-        method_options(method, values)
-    return options
+    return {method: asdict(method_options(method, given)) for method, given in options.items()}
+
+
+def _settle(settings: CompareSettings) -> CompareSettings:
+    """Every option is stored, so that a later release's defaults cannot change the comparison."""
+    options = _options_by_method(settings)
+    named = {f"{method}.{k}": v for method in options for k, v in options[method].items()}
+    return replace(settings, option=named)
 
 
 def _open_extras(settings: CompareSettings) -> list[tuple[str, Subject]]:

@@ -14,7 +14,7 @@ from camolab.attacks.checkpoint import restore_checkpoint
 from camolab.attacks.method import method_options
 from camolab.devices import choose_precision
 from camolab.evaluation.painters import check_renderer
-from camolab.evaluation.verdicts import SCORE_THRESHOLD
+from camolab.evaluation.verdicts import Verdict
 from camolab.files import PathLike, write_json
 from camolab.journal import Journal
 from camolab.renderer.storage import read_vehicle, save_vehicle
@@ -81,8 +81,23 @@ class Generator:
         )
         if start.finished:
             return start.finished
-        settings, is_new = start.settings, start.fingerprints is None
-        has_source = team.lead(lambda: not is_new and folders.is_run(folder))
+        run, test_views, bench = self._open(folder, start)
+        if team.lead(checkpoint.exists):
+            restore_checkpoint(run, checkpoint)
+        elif earlier is not None:
+            run.start_from(earlier())
+        if earlier is not None:
+            run.method.notes.append("This run began from the paint of the floor before it.")
+        if not run.finished:  # Verdicts on another paint must not be taken up.
+            team.lead(lambda: shutil.rmtree(folder / folders.JOURNAL, ignore_errors=True))
+        optimise(run, checkpoint, self.progress)
+        team.lead(lambda: export_result(run.method, folder))
+        return self._conclude(folder, start.settings, run, test_views, bench)
+
+    def _open(self, folder: Path, start: resuming.Start) -> tuple[Optimisation, ViewSet, Bench]:
+        """The optimisation at its first step, the test views and the models."""
+        team, settings = self.team, start.settings
+        has_source = team.lead(lambda: start.fingerprints is not None and folders.is_run(folder))
         vehicle = read_vehicle(folder / folders.SOURCE) if has_source else open_vehicle(settings)
         views_of = partial(open_views, settings, vehicle, load_scene(settings.scene))
         test_views = views_of(device=self.device)
@@ -93,48 +108,47 @@ class Generator:
         bench = self.open_models(settings)
         run = prepare(settings, views, bench, team)
         team.lead(lambda: _store_inputs(folder, start, has_source, views, bench))
+        return run, test_views, bench
 
-        if team.lead(checkpoint.exists):
-            restore_checkpoint(run, checkpoint)
-        elif earlier is not None:
-            run.start_from(earlier())
-        kept = folder / folders.JOURNAL
-        if not run.finished:  # Verdicts on another paint must not be taken up.
-            team.lead(lambda: shutil.rmtree(kept, ignore_errors=True))
-        optimise(run, checkpoint, self.progress)
+    def _conclude(
+        self,
+        folder: Path,
+        settings: GenerateSettings,
+        run: Optimisation,
+        test_views: ViewSet,
+        bench: Bench,
+    ) -> Result:
+        """Judge the saved paint, go on to any further floors, and write the report."""
         history = [asdict(record) for record in run.history]
-        team.lead(lambda: export_result(run.method, folder))
         saved, _ = open_subject(folder, EvaluateSettings, {})
-        journal = Journal(kept, team, self.progress and team.leads)
+        journal = Journal(folder / folders.JOURNAL, self.team, self.progress and self.team.leads)
         assessment = judge(saved, test_views, bench, settings.renderer, journal)
         metrics = assessment.metrics
         metrics |= _about(run, settings, assessment.views, metrics["result"])
-        if earlier is not None:
-            metrics["notes"].append("This run began from the paint of the floor before it.")
         if len(settings.floors) > 1:
-            later = self._trace(folder, settings, views, bench)
+            later = self._trace(folder, settings, run, bench)
             points = [_point(one.metrics, one.folder.relative_to(folder)) for one in later]
             metrics["frontier"] = [_point(metrics, Path()), *points]
 
         def finish() -> Result:
             write_json(folder / "history.json", {"format": folders.FORMAT, "steps": history})
             result = publish(folder, "generate", assessment, asdict(settings), saved, history)
-            shutil.rmtree(kept)
+            shutil.rmtree(folder / folders.JOURNAL)
             return result
 
-        return team.lead(finish)
+        return self.team.lead(finish)
 
     def _trace(
-        self, folder: Path, settings: GenerateSettings, views: ViewSet, bench: Bench
+        self, folder: Path, settings: GenerateSettings, first: Optimisation, bench: Bench
     ) -> list[Result]:
         """A run for each further floor: half the steps at half the rate, from the last's end."""
 
         def reopen(place: Path, used: GenerateSettings) -> Optimisation:
-            run = prepare(used, views, bench)
+            run = prepare(used, first.views, bench)
             restore_checkpoint(run, place / folders.CHECKPOINT)
             return run
 
-        results, earlier = [], partial(reopen, folder, settings)
+        results, earlier = [], lambda: first
         generator = replace(self, open_models=lambda _: bench)
         steps = -(-settings.steps // 2)
         option = settings.option | {"learning_rate": settings.option["learning_rate"] / 2}
@@ -191,9 +205,6 @@ def _about(
     if target := settings.option.get("target"):
         victim, verdicts = run.victims[0], [view["victims"][0]["result"] for view in views]
         name = victim.class_name(victim.class_index(target))
-        hits = sum(
-            one["label"] == name and (not one["box"] or one["label_score"] >= SCORE_THRESHOLD)
-            for one in verdicts
-        )
+        hits = sum(Verdict(**one).answer == name for one in verdicts)
         about["target"] = {"name": name, "rate": hits / len(views)}
     return about

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-SETTINGS_FORMAT = 2
+SETTINGS_FORMAT = 3
+_LIVERY_DEFAULTS = {1: {"style": "camo", "fade": 0.0}, 2: {"style": "flow"}}
 
 
 def upgrade_settings(stored: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 knew one style of livery, one goal and one precision, and did not name them."""
-    if stored["format"] > 1 or stored["command"] not in ("generate", "compare"):
+    """Earlier formats left defaults unnamed that have since changed."""
+    version, command = stored["format"], stored["command"]
+    if version == SETTINGS_FORMAT or command not in ("generate", "compare"):
         return stored
-    option = dict(stored["option"])
-    if stored["method"] == "livery":
-        option |= {"style": "camo", "fade": 0.0}
-    if stored["command"] == "compare" and "livery" in stored["method"]:
-        option |= {"livery.style": "camo", "livery.fade": 0.0}
-    return stored | {"option": option, "precision": "fp32"}
+    option, prefix = stored["option"], "livery." if command == "compare" else ""
+    if "livery" in (stored["method"] if prefix else [stored["method"]]):
+        option = {prefix + k: v for k, v in _LIVERY_DEFAULTS[version].items()} | option
+    return {"precision": "fp32"} | stored | {"option": option}

@@ -33,7 +33,7 @@ def test_each_style_lowers_the_score_and_saves_what_it_optimised(sedan, style):
     assert textures[1].shape[2] == 2048 and (optimised - saved).abs().mean() < 0.003
 
 
-@pytest.mark.parametrize("style", ["flow", "camo", "facets"])
+@pytest.mark.parametrize("style", ["wood", "flow", "camo", "facets"])
 def test_the_two_sides_mirror_each_other_unless_asked_not_to(sedan, style):
     def difference(symmetric):
         method = drawn(sedan, 512, style=style, symmetric=symmetric, cell=0.2)
@@ -48,13 +48,24 @@ def test_the_two_sides_mirror_each_other_unless_asked_not_to(sedan, style):
     assert difference(True) < 0.4 * difference(False)
 
 
-def test_flow_runs_along_the_body(sedan):
-    method = drawn(sedan, 512)
+@pytest.mark.parametrize(
+    ("options", "is_streaked"), [({"style": "flow"}, True), ({"grain": 0}, True), ({}, False)]
+)
+def test_streaks_run_along_the_body_and_grain_crosses_them(sedan, options, is_streaked):
+    method = drawn(sedan, 512, **options)
     left, top, right, bottom = (
         np.array(sedan.layout.panels[1].box) / method.canvas.texel_size
     ).astype(int)
     doors = method.texture()[:, (top + bottom) // 2 : bottom - 25, left + 110 : right - 110]
-    assert doors.diff(dim=1).abs().mean() > 3 * doors.diff(dim=2).abs().mean()
+    assert (doors.diff(dim=1).abs().mean() > 3 * doors.diff(dim=2).abs().mean()) == is_streaked
+
+
+def test_grain_that_is_not_renewed_vanishes_before_the_streaks(sedan):
+    method = drawn(sedan)
+    for _ in range(60):
+        method.project(0)
+    streaks, grain = method.field.split(method.style.sizes)
+    assert not grain.any() and streaks.abs().min() > 0.3
 
 
 def test_camo_has_the_users_colours_and_no_others(sedan):

@@ -123,11 +123,25 @@ def test_evaluate_keeps_its_verdicts_and_refuses_other_inputs(commands, tmp_path
     assert [line[1] for line in lines] == list("012345567")
 
 
-@pytest.mark.parametrize("name", ["livery", "camou"])
-def test_an_unfinished_run_of_format_1_resumes(name, tmp_path, tiny_judges):
-    folder = shutil.copytree(STORED / f"format-1-{name}", tmp_path / "run")
+@pytest.mark.parametrize(
+    ("name", "style"), [("1-livery", "camo"), ("1-camou", None), ("2-livery", "flow")]
+)
+def test_an_unfinished_run_of_an_earlier_format_resumes(name, style, tmp_path, tiny_judges):
+    folder = shutil.copytree(STORED / f"format-{name}", tmp_path / "run")
     metrics = camolab.generate(folder, resume=True, victim=MapClassifier(), device="cpu").metrics
     history = json.loads((folder / "history.json").read_text())["steps"]
     assert len(history) == 12 and metrics["settings"]["precision"] == "fp32"
-    assert metrics["settings"]["option"].get("style") == {"livery": "camo"}.get(name)
+    assert metrics["settings"]["option"].get("style") == style
     assert metrics["result"]["vehicle_score"] < metrics["clean"]["vehicle_score"]
+
+
+def test_a_comparison_of_format_2_keeps_the_style_that_it_began_with(tmp_path, quick):
+    short = quick | {"steps": 2, "views": 1, "control": (), "method": "livery"}
+    first = camolab.compare(tmp_path, **short, option={"livery.style": "flow"}).metrics
+    stored = json.loads((tmp_path / "settings.json").read_text())
+    assert stored["option"]["livery.stretch"] == 12
+    (tmp_path / "settings.json").write_text(json.dumps(stored | {"format": 2, "option": {}}))
+    for path in (tmp_path / "metrics.json", *tmp_path.glob("cells/*.json")):
+        path.unlink()
+    again = camolab.compare(tmp_path, resume=True, victim=quick["victim"], device="cpu").metrics
+    assert again["rows"] == first["rows"]

@@ -3,10 +3,11 @@
 import ctypes
 import platform
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from camolab.errors import InputError, first_line
 
@@ -70,8 +71,16 @@ def choose_precision(device: torch.device, wanted: str = "auto") -> str:
     return "bf16" if native else "fp32"
 
 
-def computing_in(precision: str, device: torch.device) -> AbstractContextManager:
-    return torch.autocast(device.type, torch.bfloat16) if precision == "bf16" else full_precision()
+@contextmanager
+def computing_in(precision: str, device: torch.device) -> Iterator[None]:
+    if precision != "bf16":
+        with full_precision():
+            yield
+        return
+    # On a CPU, fused attention goes back several times slower in bf16 than the plain formula.
+    attention = sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" else nullcontext()
+    with torch.autocast(device.type, torch.bfloat16), attention:
+        yield
 
 
 @contextmanager

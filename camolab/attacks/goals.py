@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from camolab.attacks.method import Method, Task
@@ -12,6 +13,10 @@ from camolab.attacks.step import Step
 from camolab.errors import InputError, check_choice
 from camolab.victims import Detector, Sighting
 from camolab.victims.base import log_odds
+
+# IoUs: a little under the one at which a box counts, and the range of a small part's box.
+_FIT, _PART = 0.42, (0.01, 0.3)
+_CROWDING = 5.0
 
 
 class AimedMethod(Method):
@@ -53,6 +58,14 @@ def not_the_target(target: str, seen: Sighting) -> Tensor:
 
 
 def seen_as_anything(seen: Sighting) -> Tensor:
-    """Some box is confident and fits. A box may be moved off the vehicle as well as put out."""
-    fit = (20 * (seen.overlap - 0.4)).clamp_max(12)
-    return (log_odds(seen.objectness).clamp_max(4) + fit).logsumexp(0) / 2
+    """Some box is confident and fits. The gradient is not this figure's own.
+
+    A detector seldom gives up a whole vehicle, but it will break one into many small objects.
+    So the gradient shrinks the confident boxes, and rewards those that cover only a small part.
+    """
+    overlap, confidence = seen.overlap, log_odds(seen.objectness)
+    odds = log_odds(seen.scores.amax(1) * (20 * (overlap - _FIT)).sigmoid()).logsumexp(0)
+    whole = (10 * overlap + F.logsigmoid(confidence)).logsumexp(0)
+    parts = confidence.clamp_max(2) * ((overlap > _PART[0]) & (overlap < _PART[1]))
+    pull = whole - _CROWDING * parts.mean()
+    return odds.detach() + (pull - pull.detach())

@@ -31,9 +31,11 @@ class Livery(AimedMethod):
 
     @dataclass(frozen=True, kw_only=True)
     class Options(AimedMethod.Options):
-        """Where ``cell``, ``stretch`` or ``learning_rate`` is 0, the style's own is filled in."""
+        """An empty ``style`` is the goal's own. A ``cell``, ``stretch`` or ``learning_rate`` of 0
+        is the style's own.
+        """
 
-        style: str = "wood"
+        style: str = ""
         palette: str = _LEARNT
         colours: int = 5
         cell: float = 0.0
@@ -46,6 +48,7 @@ class Livery(AimedMethod):
         learning_rate: float = 0.0
 
         def __post_init__(self) -> None:
+            vars(self)["style"] = self.style or ("mural" if self.goal == "anything" else "wood")
             check_choice("--option style", self.style, STYLES)
             filled = {k: v for k, v in STYLES[self.style].defaults.items() if not getattr(self, k)}
             if self.palette not in (_LEARNT, _SCENE):

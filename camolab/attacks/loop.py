@@ -32,7 +32,7 @@ class Record:
 
     Attributes:
         queries: pictures shown to victims.
-        belief: the victim's mean probability that the vehicle is there.
+        belief: the victim's mean probability that the vehicle is there, or that a goal is missed.
         naturalness, weight: the in-loop score and its term's weight; None when that is off.
     """
 

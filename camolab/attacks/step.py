@@ -31,7 +31,8 @@ class Step:
     through: a distortion that the paint and the pictures must survive, if any.
     team: the processes that share the views. Frames, sightings and odds are this one's part.
     precision: what the victims compute in.
-    odds: once the victims have looked, ``(B,)`` log-odds for the most confident one.
+    odds: once the victims have looked, ``(B,)`` log-odds for the most confident one: that it
+        sees the vehicle, or that the goal of :meth:`attack_loss` is missed.
     queries: how many pictures victims have been shown in this step.
     """
 
@@ -82,7 +83,9 @@ class Step:
 
     def show(self, frames: Tensor, victim: Victim) -> list[Sighting]:
         """What one victim makes of each frame, with exact gradients."""
-        return self._observe(victim, *self.photograph(frames, victim))
+        sightings = self._observe(victim, *self.photograph(frames, victim))
+        self._note(torch.stack([seen.odds for seen in sightings]))
+        return sightings
 
     def sightings(self, frames: Tensor) -> list[Sighting]:
         """The same from every victim."""
@@ -106,15 +109,16 @@ class Step:
             images, boxes = self.photograph(frames, victim)
             with SmoothBackward():
                 rows.append(torch.stack(list(map(goal, self._observe(victim, images, boxes)))))
+            self._note(rows[-1])
             set_gradient_lengths(
                 images, (rows[-1].detach() + _MARGIN).sigmoid() * (self.part.total / len(images))
             )
         return F.softplus(torch.stack(rows) + _MARGIN).mean()
 
     def _observe(self, victim: Victim, images: Tensor, boxes: Tensor) -> list[Sighting]:
-        with computing_in(self.precision, images.device):
-            sightings = victim.observe(images, boxes)
-        odds = torch.stack([sighting.odds for sighting in sightings]).detach()
-        self.odds = odds if self.odds is None else torch.maximum(self.odds, odds)
         self.queries += self.part.total
-        return sightings
+        with computing_in(self.precision, images.device):
+            return victim.observe(images, boxes)
+
+    def _note(self, odds: Tensor) -> None:
+        self.odds = odds.detach() if self.odds is None else self.odds.maximum(odds.detach())

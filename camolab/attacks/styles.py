@@ -146,6 +146,19 @@ class Wood(Flow):
         grain.copy_(F.softshrink(grain, self._GRAIN_COST * rate))
 
 
+class Mural(Flow):
+    """A painting in any colours, of whatever the attack finds useful."""
+
+    defaults: ClassVar = {"cell": 0.015, "stretch": 1.0, "learning_rate": 0.07}
+    palette_rate = 0
+
+    def _channels(self) -> int:
+        return 3
+
+    def forward(self, field: Tensor, palette: Tensor) -> Tensor:
+        return 0.03 + 0.94 * (2 * _GAIN * self.read(self.spline(field))).sigmoid()
+
+
 class Camo(Style):
     """Flat colours, each with its own strength, of which the strongest shows.
 
@@ -234,7 +247,7 @@ class Artwork(Style):
 
 
 STYLES: dict[str, type[Style]] = {
-    kind.__name__.lower(): kind for kind in (Wood, Flow, Camo, Facets, Weathered, Artwork)
+    kind.__name__.lower(): kind for kind in (Wood, Flow, Camo, Facets, Weathered, Artwork, Mural)
 }
 
 

@@ -54,7 +54,7 @@ def breakdown_chart(
 def history_chart(history: Sequence[dict[str, Any]], floor: float | None, labels: str) -> bytes:
     titles = {
         "loss": "Loss",
-        "belief": "Victim's belief in the vehicle",
+        "belief": "Victim's belief in what is attacked",
         "naturalness": f"Naturalness ({labels})",
         "weight": "Weight of the naturalness term",
     }

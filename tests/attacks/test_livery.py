@@ -3,10 +3,11 @@ import pytest
 import torch
 
 from camolab.attacks.goals import seen_as_anything
+from camolab.attacks.method import method_options
 from camolab.attacks.styles import STYLES
 from camolab.errors import InputError
 from camolab.images import save_image
-from camolab.victims import load_victim
+from camolab.victims import Detections, Detector, load_victim
 from tests.attacks.harness import finish, prepare, unseen
 from tests.helpers import FixedDetector, MapClassifier, tiny_detector
 
@@ -33,7 +34,7 @@ def test_each_style_lowers_the_score_and_saves_what_it_optimised(sedan, style):
     assert textures[1].shape[2] == 2048 and (optimised - saved).abs().mean() < 0.003
 
 
-@pytest.mark.parametrize("style", ["wood", "flow", "camo", "facets"])
+@pytest.mark.parametrize("style", ["wood", "flow", "camo", "facets", "mural"])
 def test_the_two_sides_mirror_each_other_unless_asked_not_to(sedan, style):
     def difference(symmetric):
         method = drawn(sedan, 512, style=style, symmetric=symmetric, cell=0.2)
@@ -99,6 +100,46 @@ def test_a_target_decides_the_wrong_answer(sedan):
         return lake - bush
 
     assert preference(target="lake") > 0 > preference(target="bush")
+
+
+def test_hiding_shrinks_the_box_that_fits_and_rewards_small_ones():
+    boxes = torch.tensor([[0.0, 0, 14, 14], [2, 2, 6, 6], [20, 20, 24, 24]], requires_grad=True)
+    scores = torch.full((3, 1), 0.6, requires_grad=True)
+    victim = Detector(
+        module=torch.nn.Identity(),
+        vehicle_classes=[0],
+        decode=lambda *_: [Detections(boxes, scores)],
+    )
+    (seen,) = victim.observe(torch.zeros(1, 3, 32, 32), torch.tensor([[0, 0, 16, 16]]))
+    seen_as_anything(seen).backward()
+    whole, part, elsewhere = scores.grad[:, 0]
+    assert part < -1 and whole > 1 and abs(elsewhere) < 0.01
+    assert (boxes.grad[0, 2:] > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "style"),
+    [
+        ({}, "wood"),
+        ({"goal": "anything"}, "mural"),
+        ({"goal": "anything", "style": "camo"}, "camo"),
+    ],
+)
+def test_the_goal_picks_the_style_unless_one_is_named(options, style):
+    assert method_options("livery", options).style == style
+
+
+def test_the_record_and_the_choice_of_views_follow_the_goal(sedan):
+    def belief(goal):
+        run = prepare(sedan, "eot", tiny_detector(), goal=goal)
+        run.method.pixels.data = mistaken.clone()
+        run.advance()
+        return run.history[0].belief
+
+    run = prepare(sedan, "eot", tiny_detector())
+    finish(run)
+    mistaken = run.method.pixels.data
+    assert belief("vehicle") < 0.5 < belief("anything")
 
 
 def test_hiding_from_every_class(sedan):

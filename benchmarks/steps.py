@@ -64,17 +64,18 @@ def main():
     views = open_views(default, vehicle, load_scene(), **cached)
     for shot in views:
         shot.view.shade()
-    print("| Method | Step | Its networks alone | Ratio |\n|---|---|---|---|")
-    for name in sys.argv[1:] or CompareSettings.method:
-        settings = GenerateSettings(
-            method=name,
-            precision=choose_precision(DEVICE, METHODS[name].precision),
-        )
-        run = prepare(settings, views, bench)
+    print("| Method | Precision | Step | Its networks alone | Ratio |\n|---|---|---|---|---|")
+    cases = [
+        (name, precision)
+        for name in sys.argv[1:] or CompareSettings.method
+        for precision in sorted({choose_precision(DEVICE, METHODS[name].precision), "fp32"})
+    ]
+    for name, precision in cases:
+        run = prepare(GenerateSettings(method=name, precision=precision), views, bench)
         run.advance()
         step, bare = map(sum, zip(*(time_step(run) for _ in range(STEPS)), strict=True))
         cells = f"{1000 * step / STEPS:.0f} ms | {1000 * bare / STEPS:.0f} ms | {step / bare:.2f}×"
-        print(f"| `{name}` | {cells} |", flush=True)
+        print(f"| `{name}` | {precision} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from camolab.tools.study_building import build_study
     from camolab.tools.study_collecting import collect_study
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "InputError",
     "analyse_study",

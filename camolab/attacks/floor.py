@@ -1,5 +1,7 @@
 """Holding a naturalness score at or above a floor."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -38,13 +40,15 @@ class NaturalnessFloor(nn.Module):
     def weight(self) -> float:
         return float((self.integral + _PROPORTIONAL * self._error).clamp(0, _MAX_WEIGHT))
 
-    def score(self, frames: Tensor, randoms: list[np.random.Generator]) -> Tensor:
+    def score(
+        self, frames: Tensor, randoms: list[np.random.Generator], *, smooth: bool = True
+    ) -> Tensor:
         """The mean score. Camera transforms and a smooth gradient make the judge harder to fool."""
         pictures = []
         for picture, random in zip(prepare(frames).split(1), randoms, strict=True):
             shift = random.integers(-_SHIFT // 2, _SHIFT // 2 + 1, 2).tolist()
             pictures.append(_JITTER.develop(picture.roll(shift, (2, 3)), random))
-        with SmoothBackward():
+        with SmoothBackward() if smooth else nullcontext():
             return self._score(torch.cat(pictures)).mean()
 
     def update(self, score: Tensor) -> None:

@@ -28,6 +28,7 @@ class Livery(AimedMethod):
     """A field and a palette are optimised, and a style draws them."""
 
     name = "livery"
+    is_styled = True
 
     @dataclass(frozen=True, kw_only=True)
     class Options(AimedMethod.Options):

@@ -201,7 +201,7 @@ class Optimisation(nn.Module):
         step = replace(step, indices=[turn % len(self.views) for turn in turns], through=None)
         with torch.set_grad_enabled(steers):
             frames = step.render(texture, self.method.displacement())
-            score = floor.score(frames, step.view_randoms)
+            score = floor.score(frames, step.view_randoms, smooth=not self.method.is_styled)
         return step.part.mean([score.detach(), *(self._gradients(score) if steers else ())])
 
     def _gradients(self, value: Tensor) -> list[Tensor]:

@@ -40,11 +40,14 @@ class Method(nn.Module):
 
     Attributes:
         precision: what ``--precision auto`` means. A victim's exact gradient turns far in bf16.
+        is_styled: it can draw only one look, so a floor gives it the judge's exact gradient. The
+            smooth one, which keeps free texels from fooling the judge, would only mottle it.
         notes: adaptations that this run needed. They are shown beside its figures.
     """
 
     name: ClassVar[str]
     precision: ClassVar[str] = "fp32"
+    is_styled: ClassVar[bool] = False
 
     @dataclass(frozen=True, kw_only=True)
     class Options:

@@ -85,7 +85,7 @@ class EvaluateSettings(RenderSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class _OptimisationSettings(EvaluateSettings):
-    steps: int = setting(250, "optimisation steps", "N", limits=(1, 1_000_000))
+    steps: int = setting(150, "optimisation steps", "N", limits=(1, 1_000_000))
     batch: int = setting(4, "views in each step", "N", limits=(1, 256))
     train_views: int = setting(192, "number of training views", "N", limits=(1, 100_000))
     train_size: int = setting(

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 
+from camolab.attacks import NaturalnessFloor, Optimisation
 from camolab.attacks.checkpoint import restore_checkpoint, save_checkpoint
 from camolab.attacks.method import method_options
 from camolab.errors import InputError
@@ -61,6 +62,20 @@ def test_a_floor_is_held_by_adapting_its_weight(sedan, name):
     run = prepare(sedan, name, floor=floor, steps=90)
     assert score(finish(run)) > floor - 0.1
     assert len({record.weight for record in run.history}) > 5
+
+
+@pytest.mark.parametrize(("name", "is_smoothed"), [("livery", False), ("eot", True)])
+def test_only_free_paint_gets_the_judges_smoothed_gradient(sedan, name, is_smoothed, monkeypatch):
+    def paint():
+        judge = tiny_judge()
+        judge.backbone.register_forward_pre_hook(lambda _, x: nn.functional.relu(x[0] - 0.3))
+        return finish(
+            Optimisation(prepare(sedan, name, steps=5).method, floor=NaturalnessFloor(judge, 5))
+        )
+
+    first = paint()
+    monkeypatch.setattr("camolab.attacks.gradients._SOFTNESS", 5.0)
+    assert torch.equal(paint(), first) != is_smoothed
 
 
 def test_a_floor_that_never_binds_costs_nothing(sedan):

@@ -53,13 +53,14 @@ def test_resuming_matches_an_unbroken_run(sedan, tmp_path, name, tiny_features):
     assert torch.equal(finish(second), finish(unbroken)) and second.history == unbroken.history
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_floor_is_held_by_adapting_its_weight(sedan, name):
+# The tiny judge rates colour alone, which wood's palette is made slow to change.
+@pytest.mark.parametrize(("name", "options"), [("eot", {}), ("livery", {"style": "flow"})])
+def test_a_floor_is_held_by_adapting_its_weight(sedan, name, options):
     def score(texture):
         return float(tiny_judge().score(unseen(sedan, texture)[0]).mean())
 
-    floor = score(finish(prepare(sedan, name, steps=50))) + 0.25
-    run = prepare(sedan, name, floor=floor, steps=90)
+    floor = score(finish(prepare(sedan, name, steps=50, **options))) + 0.25
+    run = prepare(sedan, name, floor=floor, steps=90, **options)
     assert score(finish(run)) > floor - 0.1
     assert len({record.weight for record in run.history}) > 5
 

@@ -98,7 +98,7 @@ def frontier_chart(metrics: dict[str, Any]) -> bytes:
     for order, (name, figures) in enumerate(named):  # Staggered: floors can fall close together.
         place = figures["naturalness_held_out"], 100 * seen(figures)[0]
         axes.annotate(name, place, (5, (5, -12)[order % 2]), textcoords="offset points", fontsize=8)
-    axes.set(xlabel="Naturalness", ylabel="Seen as a vehicle (%)", ylim=(-4, 108))
+    axes.set(xlabel="Naturalness", ylabel="Seen as a vehicle (%)", ylim=(-9, 108))
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     return _svg(figure)
 

@@ -3,7 +3,10 @@
 from typing import Any
 
 SETTINGS_FORMAT = 3
-_LIVERY_DEFAULTS = {1: {"style": "camo", "fade": 0.0}, 2: {"style": "flow"}}
+_LIVERY_DEFAULTS: dict[int, dict[str, Any]] = {
+    1: {"style": "camo", "fade": 0.0},
+    2: {"style": "flow"},
+}
 
 
 def upgrade_settings(stored: dict[str, Any]) -> dict[str, Any]:

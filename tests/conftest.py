@@ -83,6 +83,12 @@ def quick(tiny_judges):
 
 
 @pytest.fixture
+def winning(quick):
+    """The same for a livery that must win. The victim wants green, which wood reaches slowly."""
+    return quick | {"option": {"style": "flow"}}
+
+
+@pytest.fixture
 def pictures(tmp_path):
     """A folder of eight small images, and ``TextureClassifier``'s class for each."""
     images = blobs(8)

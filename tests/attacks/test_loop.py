@@ -8,7 +8,7 @@ from camolab.attacks import NaturalnessFloor, Optimisation
 from camolab.attacks.checkpoint import restore_checkpoint, save_checkpoint
 from camolab.attacks.method import method_options
 from camolab.errors import InputError
-from camolab.tools.settings import CompareSettings
+from camolab.tools.settings import CompareSettings, GenerateSettings
 from tests.attacks.harness import accuracy, finish, prepare, unseen
 from tests.helpers import GreenClassifier, tiny_judge
 
@@ -17,7 +17,7 @@ NAMES = ["eot", "livery"]
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_method_fools_the_victim_on_unseen_views(sedan, name, device):
-    run = prepare(sedan, name, device=device, steps=50)
+    run = prepare(sedan, name, device=device, steps=GenerateSettings.steps)
     assert accuracy(sedan, run.method.texture().detach()) >= 0.75
     texture = finish(run)
     assert accuracy(sedan, texture) == 0 and texture.min() >= 0 and texture.max() <= 1

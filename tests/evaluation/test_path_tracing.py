@@ -39,8 +39,8 @@ def test_the_sky_is_the_right_way_round(sedan):
     assert torch.allclose(ours, traced, atol=0.08) and ours.std() > 0.08
 
 
-def test_evaluate_and_destruction_take_it(tmp_path, quick):
-    run, victim = camolab.generate(tmp_path / "run", **quick), {"victim": quick["victim"]}
+def test_evaluate_and_destruction_take_it(tmp_path, winning):
+    run, victim = camolab.generate(tmp_path / "run", **winning), {"victim": winning["victim"]}
     metrics = camolab.evaluate(run.folder, tmp_path / "e", renderer="mitsuba", **victim).metrics
     assert (metrics["rendering"], metrics["clean"]["accuracy"], metrics["result"]["accuracy"]) == (
         "mitsuba",

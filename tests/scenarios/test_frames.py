@@ -72,11 +72,11 @@ def test_the_folders_of_das_decide_the_splits(data, tmp_path):
         scene.test[0].pixels()
 
 
-def test_a_carla_scene_as_the_transform(data, tmp_path, quick):
+def test_a_carla_scene_as_the_transform(data, tmp_path, winning):
     run = camolab.generate(
-        tmp_path / "run", **quick | {"vehicle": data / "meshes/audi_etron", "size": 128}
+        tmp_path / "run", **winning | {"vehicle": data / "meshes/audi_etron", "size": 128}
     )
-    options = {"victim": quick["victim"], "transform": f"carla:{data / 'carla'}"}
+    options = {"victim": winning["victim"], "transform": f"carla:{data / 'carla'}"}
     (row,) = camolab.destruction(run.folder, tmp_path / "d", **options).metrics["rows"]
     assert row["eligible"] == 6 and row["destruction_rate"] == row["seen_after"] <= 0.5
 

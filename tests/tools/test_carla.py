@@ -102,14 +102,14 @@ def same_frames(folder, reference):
     return len(paths)
 
 
-def test_capture_generate_evaluate(captured, tmp_path, quick):
-    options = quick | {"scene": captured, "size": 128, "views": 40}
+def test_capture_generate_evaluate(captured, tmp_path, winning):
+    options = winning | {"scene": captured, "size": 128, "views": 40}
     run = camolab.generate(tmp_path / "run", **options)
     assert (run.metrics["rendering"], run.metrics["views"]) == ("composited", 4)
     assert run.metrics["result"]["accuracy"] == 0 < run.metrics["clean"]["accuracy"]
     moved = tmp_path / "moved"
     moved.symlink_to(captured)
-    again = camolab.evaluate(run.folder, tmp_path / "again", scene=moved, victim=quick["victim"])
+    again = camolab.evaluate(run.folder, tmp_path / "again", scene=moved, victim=winning["victim"])
     assert again.metrics["result"] == run.metrics["result"]
 
 

@@ -19,8 +19,8 @@ VICTIM = "tests.helpers:GreenClassifier"
 
 
 @pytest.fixture
-def run(tmp_path, quick):
-    return camolab.generate(tmp_path / "run", **quick)
+def run(tmp_path, winning):
+    return camolab.generate(tmp_path / "run", **winning)
 
 
 def interrupt_at(monkeypatch, step):

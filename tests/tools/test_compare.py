@@ -58,10 +58,10 @@ def test_a_shape_run_exports_its_mesh_and_joins_a_comparison(sedan, tmp_path, qu
     assert rows[4]["naturalness"] == pytest.approx(run.metrics["result"]["naturalness"], abs=1e-6)
 
 
-def test_a_per_face_texture_goes_out_and_comes_back(tmp_path, quick):
-    run = camolab.generate(tmp_path / "run", **quick)
+def test_a_per_face_texture_goes_out_and_comes_back(tmp_path, winning):
+    run = camolab.generate(tmp_path / "run", **winning)
     assert main(["export", str(run.folder), "--cube", "2", "--out", str(tmp_path / "faces")]) == 0
-    same = {name: quick[name] for name in ("victim", "scene", "views", "size", "distance")}
+    same = {name: winning[name] for name in ("victim", "scene", "views", "size", "distance")}
     again = camolab.evaluate(tmp_path / "faces/faces.npy", tmp_path / "again", **same).metrics
     assert again["clean"]["accuracy"] == 1 and again["result"]["accuracy"] == 0
 

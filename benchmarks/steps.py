@@ -6,6 +6,7 @@ The networks' inputs are recorded in each step, and straight afterwards the same
 on them, and back if the step did. Views are cached. It uses a GPU if there is one.
 """
 
+import statistics
 import sys
 import time
 
@@ -64,7 +65,8 @@ def main():
     views = open_views(default, vehicle, load_scene(), **cached)
     for shot in views:
         shot.view.shade()
-    print("| Method | Precision | Step | Its networks alone | Ratio |\n|---|---|---|---|---|")
+    print("| Method | Precision | Step | Its networks alone | Ratio | Median step's |")
+    print("|---" * 6 + "|")
     cases = [
         (name, precision)
         for name in sys.argv[1:] or CompareSettings.method
@@ -73,9 +75,11 @@ def main():
     for name, precision in cases:
         run = prepare(GenerateSettings(method=name, precision=precision), views, bench)
         run.advance()
-        step, bare = map(sum, zip(*(time_step(run) for _ in range(STEPS)), strict=True))
+        times = [time_step(run) for _ in range(STEPS)]
+        step, bare = map(sum, zip(*times, strict=True))
+        typical = statistics.median(whole / networks for whole, networks in times)
         cells = f"{1000 * step / STEPS:.0f} ms | {1000 * bare / STEPS:.0f} ms | {step / bare:.2f}×"
-        print(f"| `{name}` | {precision} | {cells} |", flush=True)
+        print(f"| `{name}` | {precision} | {cells} | {typical:.2f}× |", flush=True)
 
 
 if __name__ == "__main__":

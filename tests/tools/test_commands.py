@@ -84,10 +84,10 @@ def test_a_run_outlives_its_mesh_and_its_place(sedan, tmp_path, quick):
     )
 
 
-def test_an_interrupted_run_resumes_to_the_same_file(run, tmp_path, quick, monkeypatch):
+def test_an_interrupted_run_resumes_to_the_same_file(run, tmp_path, winning, monkeypatch):
     interrupt_at(monkeypatch, 7)
     with pytest.raises(KeyboardInterrupt):
-        camolab.generate(tmp_path / "broken", **quick)
+        camolab.generate(tmp_path / "broken", **winning)
     changed = GreenClassifier()
     changed.gain.data += 1
     for options, cause in [
@@ -96,13 +96,13 @@ def test_an_interrupted_run_resumes_to_the_same_file(run, tmp_path, quick, monke
         ({"resume": True, "victim": changed}, "weights"),
     ]:
         with pytest.raises(camolab.InputError, match=cause):
-            camolab.generate(tmp_path / "broken", **quick | options)
+            camolab.generate(tmp_path / "broken", **winning | options)
     with pytest.raises(camolab.InputError, match="unfinished"):
         camolab.evaluate(tmp_path / "broken", tmp_path / "early")
     resumed = camolab.generate(
-        tmp_path / "broken", resume=True, victim=quick["victim"], device="cpu"
+        tmp_path / "broken", resume=True, victim=winning["victim"], device="cpu"
     )
-    other = camolab.generate(tmp_path / "other", **quick | {"seed": 1})
+    other = camolab.generate(tmp_path / "other", **winning | {"seed": 1})
     textures = [(result.folder / "texture.png").read_bytes() for result in (run, resumed, other)]
     assert textures[0] == textures[1] != textures[2]
 

@@ -13,13 +13,12 @@ from camolab.attacks.goals import AimedMethod
 from camolab.attacks.loop import rate_share
 from camolab.attacks.method import Task
 from camolab.attacks.pixels import scene_colours
-from camolab.attacks.styles import STYLES, Style
+from camolab.attacks.styles import PRINTABLE, STYLES, Style
 from camolab.errors import InputError, check_choice, check_range
 from camolab.renderer import Canvas
 from camolab.scenarios.environment import LUMA
 
 _FIRST_SPREAD, _STRONGEST = 0.03, 0.6
-_PRINTABLE = 0.03, 0.97
 _FINAL_WIDTH = 2048
 _LEARNT, _SCENE = "learnt", "scene"
 
@@ -97,7 +96,7 @@ class Livery(AimedMethod):
     def project(self, progress: float) -> None:
         self.field.mul_(1 - self.options.fade * rate_share(progress))
         if self.options.palette == _LEARNT:
-            self.palette.clamp_(*_PRINTABLE)
+            self.palette.clamp_(*PRINTABLE)
         self.style.tidy(self.field, self.options.learning_rate * rate_share(progress))
         self.field.clamp_(-_STRONGEST, _STRONGEST)
 

@@ -37,6 +37,7 @@ _WALNUT = (
 )
 _RUST = (0.08, 0.05, 0.04), (0.3, 0.14, 0.08), (0.6, 0.29, 0.12), (0.78, 0.5, 0.28)
 _GAIN = 4.0
+PRINTABLE = 0.03, 0.97
 
 
 class Style(nn.Module):
@@ -156,7 +157,7 @@ class Mural(Flow):
         return 3
 
     def forward(self, field: Tensor, palette: Tensor) -> Tensor:
-        return 0.03 + 0.94 * (2 * _GAIN * self.read(self.spline(field))).sigmoid()
+        return _printable((2 * _GAIN * self.read(self.spline(field))).sigmoid())
 
 
 class Camo(Style):
@@ -243,7 +244,7 @@ class Artwork(Style):
         shift, light = self.read(self.spline(field)).split([2, 1])
         grid = (self.places + self.reach * shift).T[None, None]
         colours = F.grid_sample(self.sheet[None], grid, padding_mode="border", align_corners=False)
-        return ((0.03 + 0.94 * colours[0, :, 0]).logit() + _GAIN * light).sigmoid()
+        return (_printable(colours[0, :, 0]).logit() + _GAIN * light).sigmoid()
 
 
 STYLES: dict[str, type[Style]] = {
@@ -264,6 +265,12 @@ def _unwrap(points: Tensor, bounds: Tensor) -> tuple[Tensor, Tensor]:
     limits = torch.stack([-reach, reach])
     limits[0, 1] *= bounds[0, 1] < 0
     return torch.stack([along, around], 1).clamp(*limits), limits
+
+
+def _printable(colours: Tensor) -> Tensor:
+    """Colours in [0, 1], squeezed away from the black and the white that no printer reaches."""
+    darkest, lightest = PRINTABLE
+    return darkest + (lightest - darkest) * colours
 
 
 def _ramp(palette: Tensor, values: Tensor) -> Tensor:

@@ -13,6 +13,11 @@ from camolab.tools.cli import main
 from tests.naturalness.planted import pan_names, write_planted
 
 SCORES = {"clean": 5, "painting": 3, "secret-method": 1}
+COUNT_STORAGE_READS = """
+    window.storageReads = 0;
+    const read = Storage.prototype.getItem;
+    Storage.prototype.getItem = function (key) { storageReads++; return read.call(this, key); };
+"""
 
 
 @pytest.fixture
@@ -70,13 +75,19 @@ def rate_in_browser(page, study, number):
         shown = page.evaluate("document.querySelector('img').src").rpartition("/")[2]
         if answered == 15:
             page.reload()
-            assert page.is_visible("#asking")
+            assert page.evaluate("storageReads") == 0
+            assert page.input_value("#rater") == str(number)
+            page.click("#start")
+            assert page.inner_text("#asking:not([hidden]) #count") == "8 of 52"
+            assert not page.query_selector("img")
         page.keyboard.press(str(opinion(key[shown])))
         answered += 1
     with page.expect_download() as download:
         page.click("#save")
     download.value.save_as(study.parent / "answers" / download.value.suggested_filename)
-    page.click("#leave")
+    with page.expect_event("load"):
+        page.click("#leave")
+    assert page.input_value("#rater") == ""
     return json.loads(download.value.path().read_text()), rests
 
 
@@ -91,6 +102,7 @@ def test_the_whole_path_in_a_browser(study, tmp_path, quick, tiny_features, monk
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-quic"]
         page = playwright.chromium.launch(executable_path=browser, args=flags).new_page()
+        page.add_init_script(COUNT_STORAGE_READS)
         page.goto((study / "site/index.html").as_uri())
         (first, rests), (second, _) = (rate_in_browser(page, study, number) for number in (1, 2))
     kinds = [trial["kind"] for trial in first["trials"]]

@@ -133,7 +133,6 @@ class Optimisation(nn.Module):
         )
         texture = self.method.texture()
         loss = self.method.loss(step, texture, self.method.render(step, texture))
-        # Rebinding the loss frees the victims' activations before the judge makes its own.
         loss, *gradients = step.part.mean([loss.detach(), *self._gradients(loss)])
         gradients = self._clip(gradients)
         score = torch.zeros_like(loss)
@@ -200,6 +199,8 @@ class Optimisation(nn.Module):
         turns = range(self.taken * count, (self.taken + 1) * count)
         step = replace(step, indices=[turn % len(self.views) for turn in turns], through=None)
         with torch.set_grad_enabled(steers):
+            # The attack's gradient has used up the graph behind its texture.
+            texture = self.method.texture() if steers else texture
             frames = step.render(texture, self.method.displacement())
             score = floor.score(frames, step.view_randoms, smooth=not self.method.is_styled)
         return step.part.mean([score.detach(), *(self._gradients(score) if steers else ())])
@@ -209,9 +210,7 @@ class Optimisation(nn.Module):
         parameters = self._parameters_in_order
         if not value.requires_grad:
             return [torch.zeros_like(parameter) for parameter in parameters]
-        return list(
-            torch.autograd.grad(value, parameters, retain_graph=True, materialize_grads=True)
-        )
+        return list(torch.autograd.grad(value, parameters, materialize_grads=True))
 
     def _clip(self, gradients: list[Tensor]) -> list[Tensor]:
         """A detector's gradients are heavy-tailed; one spike would stall Adam for many steps."""

@@ -2,17 +2,20 @@
 
 import io
 import math
+from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
-from kornia.filters import filter2d_separable
 from PIL import Image
 from torch import Tensor
 
-from camolab.devices import constant
+from camolab.devices import constant, send
 from camolab.images import to_picture, to_tensor
+
+_NOISE_STARTS = 2**19
 
 
 def blur(images: Tensor, deviation: float) -> Tensor:
@@ -21,8 +24,25 @@ def blur(images: Tensor, deviation: float) -> Tensor:
         return images
     reach = math.ceil(3 * deviation)
     bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / deviation) ** 2)
-    kernel = constant(bell / bell.sum(), images)[None]
-    return filter2d_separable(images, kernel, kernel, "replicate")
+    return _Smear.apply(F.pad(images, [reach] * 4, "replicate"), (bell / bell.sum()).tolist())
+
+
+class _Smear(torch.autograd.Function):
+    """A symmetric filter down and across. Convolution is five times slower on three channels."""
+
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, weights: list[float]) -> Tensor:
+        ctx.weights = weights
+        for axis in (2, 3):
+            first, *rest = images.unfold(axis, len(weights), 1).unbind(-1)
+            images = first * weights[0]
+            for shifted, weight in zip(rest, weights[1:], strict=True):
+                images.add_(shifted, alpha=weight)
+        return images
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return _Smear.apply(F.pad(gradients[0], [len(ctx.weights) - 1] * 4), ctx.weights), None
 
 
 def warp(images: Tensor, source: np.ndarray, target: np.ndarray, size: tuple[int, int]) -> Tensor:
@@ -43,6 +63,18 @@ def warp(images: Tensor, source: np.ndarray, target: np.ndarray, size: tuple[int
 def grain(like: Tensor, random: np.random.Generator) -> Tensor:
     """Standard normal noise in the shape of ``like``, the same on every device."""
     return constant(random.standard_normal(like.shape, np.float32), like)
+
+
+def reused_grain(like: Tensor, random: np.random.Generator) -> Tensor:
+    """A random stretch of one long :func:`grain`. It costs nothing, but calls may overlap."""
+    start, count = int(random.integers(_NOISE_STARTS)), like.numel()
+    table = _noise_table(1 << (_NOISE_STARTS + count).bit_length(), like.device)
+    return table[start : start + count].view(like.shape).to(like.dtype)
+
+
+@cache
+def _noise_table(length: int, device: torch.device) -> Tensor:
+    return send(grain(torch.empty(length), np.random.default_rng(0)), device)
 
 
 def jpeg(images: Tensor, quality: float) -> Tensor:

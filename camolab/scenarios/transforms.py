@@ -8,7 +8,7 @@ from kornia.geometry.transform import resize
 from torch import Tensor
 
 from camolab.devices import constant
-from camolab.scenarios.optics import blur, grain
+from camolab.scenarios.optics import blur, reused_grain
 
 _SIZE_STEP = 32
 _SURROUNDINGS = 28, 60
@@ -42,7 +42,7 @@ class CameraJitter:
             deviations = random.uniform(0.05, 1, count) * self.blur
             images = torch.cat(list(map(blur, images.split(1), deviations)))
         if self.noise:
-            images = images + grain(images, random) * (self.noise * random.random())
+            images = images.add(reused_grain(images, random), alpha=self.noise * random.random())
         return images.clamp(0, 1)
 
     def crop(

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from kornia.filters import gaussian_blur2d
 
 from camolab.errors import InputError
 from camolab.images import save_image
@@ -11,6 +12,7 @@ from camolab.renderer import Camera
 from camolab.renderer.camera import direction
 from camolab.renderer.lighting import panorama_directions
 from camolab.scenarios import CameraJitter, Split, Street, Viewpoints, ViewSet, load_scene
+from camolab.scenarios.optics import blur, reused_grain
 
 
 def views(vehicle, scene=None, **options):
@@ -101,6 +103,23 @@ def test_each_camera_transform_acts_and_passes_gradients(name):
     changed = CameraJitter(**off | {name: 0.8}).develop(images, np.random.default_rng(0))
     assert (changed - images).abs().max() > 0.01
     assert torch.autograd.grad(changed.sum(), images)[0].any()
+
+
+@pytest.mark.parametrize(("deviation", "width"), [(0.3, 3), (1.2, 9), (5.0, 31)])
+def test_blur_matches_kornia_in_value_and_gradient(deviation, width):
+    images, weights = torch.rand(2, 2, 3, 9, 14, generator=torch.Generator().manual_seed(0))
+    images.requires_grad_()
+    both = blur(images, deviation), gaussian_blur2d(images, width, (deviation,) * 2, "replicate")
+    torch.testing.assert_close(*both)
+    torch.testing.assert_close(*(torch.autograd.grad(one, images, weights) for one in both))
+
+
+@pytest.mark.parametrize("side", [64, 700])
+def test_reused_grain_is_normal_seeded_and_varied(side):
+    like = torch.empty(3, side, side)
+    first, again, other = (reused_grain(like, np.random.default_rng(seed)) for seed in (0, 0, 1))
+    assert torch.equal(first, again) and abs((first * other).mean()) < 0.04
+    assert abs(first.mean()) < 0.04 and first.std() == pytest.approx(1, abs=0.03)
 
 
 @pytest.mark.parametrize("box", [(10, 20, 110, 70), (5, 100, 470, 300), (400, 440, 480, 480)])

@@ -27,7 +27,6 @@ class Livery(AimedMethod):
     """A field and a palette are optimised, and a style draws them."""
 
     name = "livery"
-    is_styled = True
 
     @dataclass(frozen=True, kw_only=True)
     class Options(AimedMethod.Options):
@@ -75,6 +74,7 @@ class Livery(AimedMethod):
         if self.canvas.shape[1] < width <= _FINAL_WIDTH:
             self.canvas = self.canvas.layout.canvas(width)
         self.style = self._style_on(self.canvas, is_final=False)
+        self.is_styled = not self.style.is_free
         start = random.normal(0, _FIRST_SPREAD, self.style.shape)
         self.field = nn.Parameter(torch.tensor(start, dtype=torch.float32))
         self.palette = nn.Parameter(torch.tensor(self._first_palette(random), dtype=torch.float32))

@@ -47,7 +47,7 @@ class Method(nn.Module):
 
     name: ClassVar[str]
     precision: ClassVar[str] = "fp32"
-    is_styled: ClassVar[bool] = False
+    is_styled: bool = False
 
     @dataclass(frozen=True, kw_only=True)
     class Options:

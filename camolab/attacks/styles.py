@@ -52,7 +52,8 @@ class Style(nn.Module):
         shades, palette_rate: where a learnt palette starts, and its learning rate. A style with
             a rate of 0 takes no palette.
         fineness: texels that it is optimised on, for each that the task's canvas has across.
-        shape: of its field.
+        is_free: it can draw any picture.
+        bounds, shape: of its field.
         texels: ``(N,)`` flat indices of the canvas's painted texels.
         nearest: for every texel of the canvas, which of those it shows.
     """
@@ -61,6 +62,7 @@ class Style(nn.Module):
     shades: ClassVar[Shades] = _COPPER
     palette_rate: ClassVar[float] = 0.01
     fineness: ClassVar[float] = 1
+    is_free: ClassVar[bool] = False
     shape: tuple[int, ...]
 
     def __init__(
@@ -90,7 +92,7 @@ class Style(nn.Module):
         cell = self.options.cell
         cells = torch.tensor([cell * self.options.stretch, cell, cell])[: points.shape[1]]
         self.spline = SplineField(bounds, cells, 0.012 if self.is_final else 0.06)
-        self.read = Reader(points, bounds)
+        self.read, self.bounds = Reader(points, bounds), bounds
         self.shape = self._channels(), *self.spline.knots
 
     def _channels(self) -> int:
@@ -126,10 +128,9 @@ class Wood(Flow):
     _GRAIN_CELL, _GRAIN_COST, _DECAY = 0.016, 0.15, 0.1
 
     def _lay_field(self, points: Tensor, bounds: Tensor) -> None:
-        points, bounds = _unwrap(points, bounds)
-        Style._lay_field(self, points, bounds)
+        super()._lay_field(points, bounds)
         step = self._GRAIN_CELL / 2 if self.is_final else 0.06
-        self.grain = SplineField(bounds, torch.full((2,), self._GRAIN_CELL), step)
+        self.grain = SplineField(self.bounds, torch.full((2,), self._GRAIN_CELL), step)
         self.sizes = [math.prod(spline.knots) for spline in (self.spline, self.grain)]
         self.shape = (sum(self.sizes),)
 
@@ -151,7 +152,7 @@ class Mural(Flow):
     """A painting in any colours, of whatever the attack finds useful."""
 
     defaults: ClassVar = {"cell": 0.015, "stretch": 1.0, "learning_rate": 0.07}
-    palette_rate = 0
+    palette_rate, is_free = 0, True
 
     def _channels(self) -> int:
         return 3

@@ -65,14 +65,17 @@ def test_a_floor_is_held_by_adapting_its_weight(sedan, name, options):
     assert len({record.weight for record in run.history}) > 5
 
 
-@pytest.mark.parametrize(("name", "is_smoothed"), [("livery", False), ("eot", True)])
-def test_only_free_paint_gets_the_judges_smoothed_gradient(sedan, name, is_smoothed, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "options", "is_smoothed"),
+    [("livery", {}, False), ("livery", {"style": "mural"}, True), ("eot", {}, True)],
+)
+def test_only_free_paint_gets_the_judges_smoothed_gradient(
+    sedan, name, options, is_smoothed, monkeypatch
+):
     def paint():
-        judge = tiny_judge()
+        judge, method = tiny_judge(), prepare(sedan, name, steps=5, **options).method
         judge.backbone.register_forward_pre_hook(lambda _, x: nn.functional.relu(x[0] - 0.3))
-        return finish(
-            Optimisation(prepare(sedan, name, steps=5).method, floor=NaturalnessFloor(judge, 5))
-        )
+        return finish(Optimisation(method, floor=NaturalnessFloor(judge, 5)))
 
     first = paint()
     monkeypatch.setattr("camolab.attacks.gradients._SOFTNESS", 5.0)

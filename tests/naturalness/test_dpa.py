@@ -71,12 +71,21 @@ def test_proxy_labels_are_the_published_means_at_pans_usual_view():
     assert means.tolist() == pytest.approx(labels, abs=0.01)
 
 
-def test_the_proxy_builds_saves_and_loads(tmp_path, monkeypatch, tiny_features):
+def interrupt(*_, **__):
+    raise KeyboardInterrupt
+
+
+def test_the_proxy_builds_resumes_and_loads(tmp_path, monkeypatch, tiny_features):
     for module in ("proxy", "storage"):
         monkeypatch.setattr(f"camolab.naturalness.{module}.load_backbone", tiny_backbone)
     monkeypatch.setattr("camolab.tools.proxy_building._STYLES", ("sedan",))
     options = {"images": 32, "runs": 1, "steps": 1, "views": 1, "victim": MapClassifier()}
-    tests = camolab.rebuild_proxy(tmp_path, **options, device="cpu").metrics["tests"]
+    with monkeypatch.context() as broken, pytest.raises(KeyboardInterrupt):
+        broken.setattr("camolab.tools.proxy_building.check_judges", interrupt)
+        camolab.rebuild_proxy(tmp_path, **options, device="cpu")
+    for finished in ("_attack", "train_judge"):
+        monkeypatch.delattr(f"camolab.tools.proxy_building.{finished}")
+    tests = camolab.rebuild_proxy(tmp_path, **options, resume=True, device="cpu").metrics["tests"]
     model = load_dpa(tmp_path / PROXY_FILE)
     assert model.labels == "proxy" and model.provenance["test"] == tests[model.backbone.name]
     assert model.provenance["test"]["pan_area"]["means"].keys() == RATINGS.keys()

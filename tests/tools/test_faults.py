@@ -4,14 +4,18 @@ import errno
 import json
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import camolab
+from camolab.images import save_image
 from camolab.journal import Journal
+from camolab.naturalness.datasets import load_rated
 from tests.helpers import GreenClassifier, MapClassifier, TextureClassifier
+from tests.photography import rasterise
 
 STORED = Path(__file__).parent.parent / "stored"
 
@@ -32,6 +36,14 @@ def commands(tmp_path, quick, pictures):
     def perturbed():
         return camolab.perturb(pictures[0], tmp_path / "perturbed", resume=True, **attack).folder
 
+    @cache
+    def photographs():
+        sheets = camolab.print_run(perturbed(), tmp_path / "sheets")
+        pages = rasterise(sheets.folder / sheets.metrics["rows"][0]["file"], 120)
+        for number, page in enumerate(pages):
+            save_image(tmp_path / "photographs" / f"{number}.png", page)
+        return tmp_path / "photographs"
+
     judged = {"victim": quick["victim"], "device": "cpu"}
     return {
         "generate": lambda out, **k: camolab.generate(out, **short | {"naturalness": [3, 4]} | k),
@@ -46,6 +58,12 @@ def commands(tmp_path, quick, pictures):
             perturbed(), out, transform="noise:30", victim=attack["victim"], device="cpu", **k
         ),
         "score": lambda out, **k: camolab.score(pictures[0], out, device="cpu", **k),
+        "scan": lambda out, **k: camolab.scan(
+            photographs(), out, run=perturbed(), victim=attack["victim"], device="cpu", **k
+        ),
+        "study": lambda out, **k: camolab.build_study(
+            run(), out, grid="small", scene="street:noon", size=64, device="cpu", **k
+        ),
     }
 
 
@@ -75,13 +93,20 @@ class Writes:
 
 
 def results(folder):
+    if (folder / "key.csv").exists():  # A study names its pictures at random.
+        rated = load_rated(folder, rated=False)
+        assert len(rated) == len(list(folder.glob("site/images/*")))
+        return [(image.baseline, image.factors, image.path.read_bytes()) for image in rated]
     kept = (path for path in folder.rglob("*") if path.suffix in (".png", ".jpg", ".json", ".csv"))
     return {path.relative_to(folder): path.read_bytes() for path in kept}
 
 
 @pytest.mark.parametrize(
     "name",
-    ["generate", "compare", "evaluate", "render", "survival", "perturb", "destruction", "score"],
+    [
+        *("generate", "compare", "evaluate", "render", "survival"),
+        *("perturb", "destruction", "score", "scan", "study"),
+    ],
 )
 def test_resuming_after_faults_matches_an_unbroken_run(name, commands, tmp_path, monkeypatch):
     writes, command = Writes(monkeypatch), commands[name]

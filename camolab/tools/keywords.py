@@ -12,7 +12,7 @@ from camolab.errors import InputError, check_choice
 from camolab.renderer.car_styles import STYLES
 from camolab.renderer.paint_area import is_face_list
 from camolab.scenarios.loading import is_built_in
-from camolab.tools.setting import LIST_TYPES, pick
+from camolab.tools.setting import LIST_TYPES, flag, pick
 from camolab.user_code import is_python_reference
 from camolab.victims import Victim
 
@@ -40,6 +40,10 @@ def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[M
     for name, value in given.items():
         check_choice("The name of a setting", name, known)
         path = known[name].metadata.get("path")
+        if isinstance(value, list | tuple) and known[name].type in (str, str | None):
+            value = ",".join(map(str, value))
+        if isinstance(value, list | tuple) and known[name].type in (int, float, int | None):
+            raise InputError(f"{flag(name)} is a list; give one number.")
         if known[name].type in LIST_TYPES:
             values[name] = tuple(_absolute(one, path) for one in as_list(value))
         elif (name, value) not in _LEFT_OPEN:

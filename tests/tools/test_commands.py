@@ -107,6 +107,14 @@ def test_an_interrupted_run_resumes_to_the_same_file(run, tmp_path, winning, mon
     assert textures[0] == textures[1] != textures[2]
 
 
+def test_a_list_stands_for_text_with_commas_but_not_for_a_number(tmp_path, quick):
+    listed = {"paint": ["roof", "doors"], "through": ["blur:1", "none"], "steps": 2, "views": 1}
+    settings = camolab.generate(tmp_path / "run", **quick | listed).metrics["settings"]
+    assert (settings["paint"], settings["through"]) == ("roof,doors", "blur:1,none")
+    with pytest.raises(camolab.InputError, match="--steps is a list"):
+        camolab.generate(tmp_path / "other", **quick | {"steps": [1, 2]})
+
+
 def test_nothing_overwrites_a_finished_run(run, quick):
     before = {path: path.read_bytes() for path in run.folder.iterdir()}
     for command in (

@@ -16,7 +16,8 @@ from camolab.victims.base import log_odds
 
 # IoUs: a little under the one at which a box counts, and the range of a small part's box.
 _FIT, _PART = 0.42, (0.01, 0.3)
-_CROWDING = 5.0
+# The weights of small boxes and of the odds: early, and late in a run. Then when they change over.
+_CROWDING, _DIRECT, _CHANGE = (5.0, 1.0), (0.0, 1.0), (0.4, 0.7)
 
 
 class AimedMethod(Method):
@@ -47,7 +48,7 @@ class AimedMethod(Method):
         if self.options.target:
             return step.attack_loss(frames, partial(not_the_target, self.options.target))
         if self.options.goal == "anything":
-            return step.attack_loss(frames, seen_as_anything)
+            return step.attack_loss(frames, partial(seen_as_anything, progress=step.progress))
         return step.attack_loss(frames)
 
 
@@ -57,15 +58,17 @@ def not_the_target(target: str, seen: Sighting) -> Tensor:
     return torch.logaddexp(-log_odds((-seen.cross_entropy(target)[box][0]).exp()), seen.odds)
 
 
-def seen_as_anything(seen: Sighting) -> Tensor:
+def seen_as_anything(seen: Sighting, *, progress: float = 0.0) -> Tensor:
     """Some box is confident and fits. The gradient is not this figure's own.
 
     A detector seldom gives up a whole vehicle, but it will break one into many small objects.
     So the gradient shrinks the confident boxes, and rewards those that cover only a small part.
+    A crowd then gets one faint box round all of it, which the odds' own gradient removes.
     """
     overlap, confidence = seen.overlap, log_odds(seen.objectness)
     odds = log_odds(seen.scores.amax(1) * (20 * (overlap - _FIT)).sigmoid()).logsumexp(0)
     whole = (10 * overlap + F.logsigmoid(confidence)).logsumexp(0)
     parts = confidence.clamp_max(2) * ((overlap > _PART[0]) & (overlap < _PART[1]))
-    pull = whole - _CROWDING * parts.mean()
+    crowding, direct = (float(np.interp(progress, _CHANGE, ends)) for ends in (_CROWDING, _DIRECT))
+    pull = whole - crowding * parts.mean() + direct * odds
     return odds.detach() + (pull - pull.detach())

@@ -111,10 +111,12 @@ def test_hiding_shrinks_the_box_that_fits_and_rewards_small_ones():
         decode=lambda *_: [Detections(boxes, scores)],
     )
     (seen,) = victim.observe(torch.zeros(1, 3, 32, 32), torch.tensor([[0, 0, 16, 16]]))
+    (late,) = torch.autograd.grad(seen_as_anything(seen, progress=1), scores, retain_graph=True)
     seen_as_anything(seen).backward()
     whole, part, elsewhere = scores.grad[:, 0]
     assert part < -1 and whole > 1 and abs(elsewhere) < 0.01
     assert (boxes.grad[0, 2:] > 0).all()
+    assert late[0] > 2 * whole and part < late[1] < 0
 
 
 @pytest.mark.parametrize(

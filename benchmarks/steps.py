@@ -4,9 +4,11 @@
 
 The networks' inputs are recorded in each step, and straight afterwards the same networks go forward
 on them, and back if the step did. Views are cached. It uses a GPU if there is one.
+
+A step that is first to meet a crop size also pays for compiling the victim's kernels for it, and
+the replay does not. So the same run is then made again.
 """
 
-import statistics
 import sys
 import time
 
@@ -58,6 +60,13 @@ def time_step(run):
     return step, seconds(replay)
 
 
+def time_run(run):
+    """Mean milliseconds of a step, and of its networks."""
+    run.advance()
+    times = [time_step(run) for _ in range(STEPS)]
+    return [1000 * sum(column) / STEPS for column in zip(*times, strict=True)]
+
+
 def main():
     default = GenerateSettings()
     bench, vehicle = open_bench(default, None, DEVICE), load_vehicle()
@@ -65,21 +74,19 @@ def main():
     views = open_views(default, vehicle, load_scene(), **cached)
     for shot in views:
         shot.view.shade()
-    print("| Method | Precision | Step | Its networks alone | Ratio | Median step's |")
-    print("|---" * 6 + "|")
+    print("| Method | Precision | Step | Its networks alone | Ratio | Step, again | Ratio |")
+    print("|---" * 7 + "|")
     cases = [
         (name, precision)
         for name in sys.argv[1:] or CompareSettings.method
         for precision in sorted({choose_precision(DEVICE, METHODS[name].precision), "fp32"})
     ]
     for name, precision in cases:
-        run = prepare(GenerateSettings(method=name, precision=precision), views, bench)
-        run.advance()
-        times = [time_step(run) for _ in range(STEPS)]
-        step, bare = map(sum, zip(*times, strict=True))
-        typical = statistics.median(whole / networks for whole, networks in times)
-        cells = f"{1000 * step / STEPS:.0f} ms | {1000 * bare / STEPS:.0f} ms | {step / bare:.2f}×"
-        print(f"| `{name}` | {precision} | {cells} | {typical:.2f}× |", flush=True)
+        settings = GenerateSettings(method=name, precision=precision)
+        (step, bare), (again, rerun) = (time_run(prepare(settings, views, bench)) for _ in range(2))
+        cells = f"{step:.0f} ms | {bare:.0f} ms | {step / bare:.2f}×"
+        cells += f" | {again:.0f} ms | {again / rerun:.2f}×"
+        print(f"| `{name}` | {precision} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -51,7 +51,8 @@ class Optimisation(nn.Module):
 
     Args:
         size: the longest side of any picture that a detector is shown.
-        through: a distortion to optimise through, on top of the camera transforms.
+        through: a distortion to optimise through, on top of the camera transforms. Several take
+            turns, a step each, and None among them is a step without.
         precision: what the victims compute in, ``fp32`` or ``bf16``.
         team: the processes that share each batch.
 
@@ -66,7 +67,7 @@ class Optimisation(nn.Module):
         size: int = 320,
         floor: NaturalnessFloor | None = None,
         jitter: CameraJitter | None = None,
-        through: Distortion | None = None,
+        through: Distortion | Sequence[Distortion | None] | None = None,
         precision: str = "fp32",
         team: Team = ALONE,
     ) -> None:
@@ -78,7 +79,8 @@ class Optimisation(nn.Module):
         method.canvas = method.canvas.to(views.device)
         self.views, self.victims = views, method.task.victims
         self.steps, self.batch, self.size = method.task.steps, method.task.batch, size
-        self.jitter, self.through = jitter or CameraJitter(), through
+        self.jitter = jitter or CameraJitter()
+        self.turns = through if isinstance(through, Sequence) else [through]
         self.precision, self.team = precision, team
         self.sampler = HardViews(views)
         self.usual_norm: Tensor = nn.Buffer(torch.zeros((), device=views.device))
@@ -127,7 +129,7 @@ class Optimisation(nn.Module):
             self.taken / self.steps,
             np.random.default_rng([self.views.seed, _STREAM, self.taken]),
             shortfall,
-            self.through,
+            self.turns[self.taken % len(self.turns)],
             self.team,
             self.precision,
         )

@@ -101,6 +101,12 @@ def parse_through(name: str | None) -> Distortion | None:
     return found[0] if found else None
 
 
+def parse_turns(names: str | None) -> list[Distortion | None]:
+    """Distortions for steps to take in turn, joined by commas. ``none`` is a step without one."""
+    parts = (name.strip() for name in (names or "none").split(","))
+    return [None if name.lower() == "none" else parse_through(name) for name in parts]
+
+
 def unique_name(function: object, taken: Iterable[str]) -> str:
     """A callable's own name, numbered if it is taken, and safe as a folder's."""
     name = getattr(function, "__name__", type(function).__name__)

@@ -20,7 +20,7 @@ from camolab.journal import Journal
 from camolab.renderer.storage import read_vehicle, save_vehicle
 from camolab.scenarios import Split, ViewSet, load_scene
 from camolab.scenarios.carla.views import FrameViews
-from camolab.scenarios.distortions import parse_through
+from camolab.scenarios.distortions import parse_turns
 from camolab.team import ALONE, Team, join_team
 from camolab.tools import folders, resuming
 from camolab.tools.evaluating import judge, publish
@@ -161,7 +161,7 @@ class Generator:
 
     def _settle(self, settings: GenerateSettings) -> GenerateSettings:
         """Defaults are stored as what they mean here, to hold throughout."""
-        parse_through(settings.through)
+        parse_turns(settings.through)
         options = method_options(settings.method, settings.option)
         is_open = settings.precision == "auto"
         precision = METHODS[settings.method].precision if is_open else settings.precision

@@ -18,7 +18,7 @@ from camolab.images import to_picture
 from camolab.renderer import export_vehicle
 from camolab.renderer.deformation import deform
 from camolab.scenarios import ViewSet
-from camolab.scenarios.distortions import parse_through
+from camolab.scenarios.distortions import parse_turns
 from camolab.team import ALONE, Team
 from camolab.tools import folders
 from camolab.tools.inputs import Bench
@@ -47,7 +47,7 @@ def prepare(
         METHODS[settings.method](task, options, random),
         size=settings.train_size,
         floor=NaturalnessFloor(bench.judges.in_loop, floors[0]) if floors else None,
-        through=parse_through(settings.through),
+        through=parse_turns(settings.through),
         precision=settings.precision,
         team=team,
     )

@@ -94,7 +94,9 @@ class _OptimisationSettings(EvaluateSettings):
     texture_size: int = setting(
         512, "width of the texture during optimisation", "TEXELS", limits=(32, 4096)
     )
-    through: str | None = setting(None, _THROUGH, "TRANSFORM")
+    through: str | None = setting(
+        None, f"{_THROUGH}; several take turns, as in print-photo,none", "TRANSFORM"
+    )
     cache_mb: int = setting(1024, "memory for cached training views", "MB", limits=(0, 10**7))
     precision: str = setting("auto", "of the victims' gradients: fp32, bf16 or auto")
 

@@ -8,6 +8,7 @@ from camolab.attacks import NaturalnessFloor, Optimisation
 from camolab.attacks.checkpoint import restore_checkpoint, save_checkpoint
 from camolab.attacks.method import method_options
 from camolab.errors import InputError
+from camolab.scenarios.distortions import parse_turns
 from camolab.tools.settings import CompareSettings, GenerateSettings
 from tests.attacks.harness import accuracy, finish, prepare, unseen
 from tests.helpers import GreenClassifier, tiny_judge
@@ -80,6 +81,20 @@ def test_only_free_paint_gets_the_judges_smoothed_gradient(
     first = paint()
     monkeypatch.setattr("camolab.attacks.gradients._SOFTNESS", 5.0)
     assert torch.equal(paint(), first) != is_smoothed
+
+
+def test_transforms_take_turns(sedan):
+    victim, darkest = GreenClassifier(), []
+    method = prepare(sedan, "eot", victim, steps=4).method
+    victim.register_forward_pre_hook(lambda _, images: darkest.append(images[0].min().item()))
+    finish(Optimisation(method, through=parse_turns("None, brightness:160")))
+    assert [value > 0.4 for value in darkest] == [False, True, False, True]
+
+
+@pytest.mark.parametrize("through", ["print-photo,", "none,blur", "print-photo,sepia"])
+def test_a_bad_turn_is_refused(through):
+    with pytest.raises(InputError, match="--through"):
+        parse_turns(through)
 
 
 def test_a_floor_that_never_binds_costs_nothing(sedan):

@@ -80,7 +80,7 @@ class Optimisation(nn.Module):
         self.views, self.victims = views, method.task.victims
         self.steps, self.batch, self.size = method.task.steps, method.task.batch, size
         self.jitter = jitter or CameraJitter()
-        self.turns = through if isinstance(through, Sequence) else [through]
+        self.distortions = through if isinstance(through, Sequence) else [through]
         self.precision, self.team = precision, team
         self.sampler = HardViews(views)
         self.usual_norm: Tensor = nn.Buffer(torch.zeros((), device=views.device))
@@ -129,7 +129,7 @@ class Optimisation(nn.Module):
             self.taken / self.steps,
             np.random.default_rng([self.views.seed, _STREAM, self.taken]),
             shortfall,
-            self.turns[self.taken % len(self.turns)],
+            self.distortions[self.taken % len(self.distortions)],
             self.team,
             self.precision,
         )

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from camolab.devices import constant, send
+from camolab.devices import constant
 from camolab.images import to_picture, to_tensor
 
 _NOISE_STARTS = 2**19
@@ -74,7 +74,7 @@ def reused_grain(like: Tensor, random: np.random.Generator) -> Tensor:
 
 @cache
 def _noise_table(length: int, device: torch.device) -> Tensor:
-    return send(grain(torch.empty(length), np.random.default_rng(0)), device)
+    return grain(torch.empty(length, device=device), np.random.default_rng(0))
 
 
 def jpeg(images: Tensor, quality: float) -> Tensor:

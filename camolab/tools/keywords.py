@@ -39,12 +39,13 @@ def normalise(kind: type, given: dict[str, Any]) -> tuple[dict[str, Any], list[M
     values: dict[str, Any] = {}
     for name, value in given.items():
         check_choice("The name of a setting", name, known)
-        path = known[name].metadata.get("path")
-        if isinstance(value, list | tuple) and known[name].type in (str, str | None):
-            value = ",".join(map(str, value))
-        if isinstance(value, list | tuple) and known[name].type in (int, float, int | None):
-            raise InputError(f"{flag(name)} is a list; give one number.")
-        if known[name].type in LIST_TYPES:
+        path, wanted = known[name].metadata.get("path"), known[name].type
+        if isinstance(value, list | tuple):
+            if wanted in (int, float, int | None):
+                raise InputError(f"{flag(name)} is a list; give one number.")
+            if wanted in (str, str | None):
+                value = ",".join(map(str, value))
+        if wanted in LIST_TYPES:
             values[name] = tuple(_absolute(one, path) for one in as_list(value))
         elif (name, value) not in _LEFT_OPEN:
             values[name] = _absolute(value, path)
